@@ -2,6 +2,7 @@
 
 import _thread
 import multiprocessing
+import signal
 import subprocess
 import sys
 import threading
@@ -71,6 +72,67 @@ def test_ctrl_c_stops_a_launch_that_would_take_years():
     with pytest.raises(KeyboardInterrupt):
         executable.run({"visits": [visits]}, Grid((2**20, 2**20, 2**20), (2**25, 2**20, 2**20)))
     assert count_visits() == {528}
+
+
+SPIN = """
+buffer @flags u0 writable
+shared @kept 4
+
+entry @main group_size=[64, 1, 1] {{
+  %thread: i32 = builtin global_id.x
+  store @kept[0 * 4], 77:i32
+  store @flags[0 * 4], 1:i32
+  loop {{
+    {inside}
+    %released: i32 = atomic or @flags[%thread * 4 + 4], 0
+    %done: i1 = ne %released, 0
+    if %done {{
+      break
+    }}
+    continue
+  }}
+  %kept: i32 = load @kept[0 * 4]
+  store @flags[0 * 4], %kept
+  return
+}}
+"""
+
+
+def spin(flags, groups, when_running, inside):
+    """The first word of `flags` says that the launch has begun. Each thread then waits for a word of its own."""
+
+    def wait_and_act():
+        while not flags[0]:
+            threading.Event().wait(0.01)
+        when_running()
+
+    threading.Thread(target=wait_and_act, daemon=True).start()
+    run(SPIN.format(inside=inside), {"flags": flags}, groups=groups, device="cpu")
+
+
+@pytest.mark.parametrize("inside", ["", "barrier"])
+@pytest.mark.parametrize(("groups", "stuck"), [(1, 0), (1, 63), (64, 0), (64, 4095), (64, slice(None))])
+def test_ctrl_c_stops_an_endless_loop_on_any_thread(groups, stuck, inside):
+    flags = np.ones(1 + 64 * groups, np.uint32)
+    flags[0] = flags[1:][stuck] = 0
+    with pytest.raises(KeyboardInterrupt):
+        spin(flags, groups, _thread.interrupt_main, inside=inside)
+    assert count_visits() == {528}
+
+
+def test_a_signal_handler_that_does_not_raise_lets_the_launch_go_on_and_may_launch():
+    flags = np.zeros(65, np.uint32)
+
+    def release(*_):
+        run(SPIN.format(inside="").replace("77", "5"), {"flags": np.ones(65, np.uint32)}, device="cpu")
+        flags[1:] = 1
+
+    before = signal.signal(signal.SIGINT, release)
+    try:
+        spin(flags, 1, _thread.interrupt_main, inside="barrier")
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert flags[0] == 77
 
 
 @pytest.mark.parametrize("setting", ["0", "many", "-1"])

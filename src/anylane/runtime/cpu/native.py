@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import threading
 from array import array
 from collections.abc import Iterable
@@ -16,33 +17,47 @@ from anylane.backends.llvm.machine import Machine
 from anylane.backends.llvm.simd import ENTRY_POINT, Kernel, storage
 from anylane.errors import LaunchError, UnsupportedError
 from anylane.runtime import Arguments, Grid
+from anylane.runtime.cpu.interruption import Watch
 from anylane.runtime.cpu.jit import compile_and_load
 from anylane.runtime.cpu.workers import helpers, thread_count
 
 MOST_SCRATCH = 1 << 30
 """The bytes of shared and private memory that one group may need."""
 
-_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
+_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 _PAGE = 4096
 _CHUNKS_PER_THREAD = 32
 _LARGEST_CHUNK = 256
 _MOST_PARTS = 8
 """Each costs every thread a call."""
-_UNTIL_DONE = -1
 _WORTH_SHARING = 200e-6
 """In seconds. Waking another thread takes a good part of this."""
-_RESPONSE_TIME = 0.05
 
 
-class _Scratch(threading.local):
-    size, address = -1, 0
+class _Workspace:
+    """What a thread brings to a kernel."""
+
+    def __init__(self) -> None:
+        self.watch = Watch()
+        self.size, self.address = -1, 0
 
     def grow(self, size: int) -> None:
         self.memory = np.empty(size + _PAGE, np.uint8)
         self.size, self.address = size, -(-self.memory.ctypes.data // _PAGE) * _PAGE
 
 
-_scratch = _Scratch()
+class _Idle(threading.local):
+    """A workspace leaves here while in use, since a signal's handler may start one launch in the middle of another."""
+
+    def __init__(self) -> None:
+        self.workspaces: list[_Workspace] = []
+
+
+_idle = _Idle()
+
+if hasattr(os, "register_at_fork"):
+    # The thread that forks becomes the main one, so it needs a watch that listens.
+    os.register_at_fork(after_in_child=lambda: _idle.workspaces.clear())
 
 
 class NativeKernel:
@@ -57,12 +72,16 @@ class NativeKernel:
         self.seconds_per_group = _WORTH_SHARING
         """As last measured, on one thread."""
 
-    def work(self, record: int, claims: int) -> int:
-        """Whether groups are left."""
-        if _scratch.size < self._scratch_size:
-            _scratch.grow(self._scratch_size)
-        left: int = self._function(record, _scratch.address, claims)
-        return left
+    def work(self, record: int, watch: Watch | None = None) -> None:
+        """Run groups until none is left. To stop that from another thread, give a `watch`."""
+        idle = _idle.workspaces
+        space = idle.pop() if idle else _Workspace()
+        if space.size < self._scratch_size:
+            space.grow(self._scratch_size)
+        watch = watch or space.watch
+        if self._function(record, space.address, watch.address):
+            watch.reraise()
+        idle.append(space)
 
 
 class NativeLaunch:
@@ -93,8 +112,8 @@ class NativeLaunch:
         threads, started = 1, perf_counter()
         if total * kernel.seconds_per_group >= _WORTH_SHARING:
             self._share(record, threads := min(thread_count(), total))
-        elif kernel.work(address := record.buffer_info()[0], _CHUNKS_PER_THREAD + 1):
-            self._work_interruptibly(address)
+        else:
+            kernel.work(record.buffer_info()[0])
         kernel.seconds_per_group = (perf_counter() - started) * threads / total
 
     def _share(self, record: array[int], threads: int) -> None:
@@ -106,29 +125,17 @@ class NativeLaunch:
             part[storage.TOTAL_GROUPS] = self._total * (number + 1) // len(parts)
         addresses, arrivals = [part.buffer_info()[0] for part in parts], count(1)
 
-        def help_out() -> None:
+        def help_out(watch: Watch) -> None:
             first = next(arrivals) % len(parts)
             for address in addresses[first:] + addresses[:first]:
-                self._kernel.work(address, _UNTIL_DONE)
+                self._kernel.work(address, watch)
 
         with helpers(threads - 1, help_out):
-            try:
-                for address in addresses:
-                    self._work_interruptibly(address)
-            finally:
-                for part in parts:
-                    part[storage.NEXT_GROUP] = self._total
+            for address in addresses:
+                self._kernel.work(address)
 
     def _chunk(self, threads: int) -> int:
         return min(self._total // (threads * _CHUNKS_PER_THREAD) + 1, _LARGEST_CHUNK)
-
-    def _work_interruptibly(self, record: int) -> None:
-        """Python sees Ctrl-C only between calls. They grow longer, since each must win the GIL back."""
-        kernel, before = self._kernel, perf_counter()
-        claims = 1 if kernel.seconds_per_group >= _WORTH_SHARING else _CHUNKS_PER_THREAD
-        while kernel.work(record, claims):
-            now = perf_counter()
-            claims, before = claims * 2 if now - before < _RESPONSE_TIME else claims, now
 
 
 def _describe(buffers: Iterable[object]) -> list[int]:

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
+from itertools import islice
 from queue import SimpleQueue
 from threading import Thread
 
 from anylane.errors import DeviceError
+from anylane.runtime.cpu.interruption import Watch
+
+_LONGEST_WAIT = 0.1
+"""In seconds. A signal does not wake a waiting thread on Windows, or if another thread receives it."""
 
 
 @functools.cache
@@ -32,14 +37,14 @@ class _Pool:
         self._offers: SimpleQueue[tuple[Future[object], Callable[[], object]]] = SimpleQueue()
         self._size = 0
 
-    def offer(self, futures: list[Future[object]], work: Callable[[], object]) -> None:
+    def offer(self, work: Mapping[Future[object], Callable[[], object]]) -> None:
         # Where the system allows no more threads, fewer do the work.
         with suppress(RuntimeError):
-            while self._size < len(futures):
+            while self._size < len(work):
                 Thread(target=self._serve, name="anylane", daemon=True).start()
                 self._size += 1
-        for future in futures[: self._size]:
-            self._offers.put((future, work))
+        for offer in islice(work.items(), self._size):
+            self._offers.put(offer)
 
     def _serve(self) -> None:
         while True:
@@ -62,21 +67,33 @@ if hasattr(os, "register_at_fork"):
 
 
 @contextmanager
-def helpers(count: int, work: Callable[[], object]) -> Iterator[None]:
-    """Offer `work` to other threads during the block. After it, none is working, and those not yet started never do."""
-    futures: list[Future[object]] = [Future() for _ in range(count)]
+def helpers(count: int, work: Callable[[Watch], object]) -> Iterator[None]:
+    """Offer `work` to other threads during the block. After it, none is working, and those not yet started never do.
+
+    An exception, in the block or in the wait that follows it, stops them through their watches.
+    """
+    watches: dict[Future[object], Watch] = {Future(): Watch(listens=False) for _ in range(count)}
     try:
-        _pool().offer(futures, work)
+        _pool().offer({future: functools.partial(work, watch) for future, watch in watches.items()})
         yield
-    finally:
-        _wait([future for future in futures if not future.cancel()])
-
-
-def _wait(futures: list[Future[object]]) -> None:
-    try:
-        for future in futures:
-            future.result()
-    except KeyboardInterrupt:
-        # They use memory that is about to be freed.
-        _wait(futures)
+        _wait(watches)
+    except BaseException:
+        _stop(watches)
         raise
+
+
+def _wait(futures: Iterable[Future[object]]) -> None:
+    for future in [future for future in futures if not future.cancel()]:
+        while not future.done():
+            with suppress(TimeoutError):
+                future.exception(_LONGEST_WAIT)
+        future.result()
+
+
+def _stop(watches: Mapping[Future[object], Watch]) -> None:
+    """They use memory that is about to be freed, so not even a second Ctrl-C may cut this short."""
+    while not all(future.done() for future in watches):
+        with suppress(BaseException):
+            for watch in watches.values():
+                watch.stop()
+            _wait(watches)

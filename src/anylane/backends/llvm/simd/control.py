@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from anylane.backends.llvm.arithmetic import SPELLINGS
 from anylane.backends.llvm.simd import subgroups
 from anylane.backends.llvm.simd.memory import Memory, MemoryAccess
+from anylane.backends.llvm.simd.polling import Fuel, work_in
 from anylane.backends.llvm.text import Slot, Term, zero
 from anylane.ir import HANDLE, RARE, Fence, Inst, Op, Region, Root, Value, ops
 from anylane.passes.analysis.uniformity import Spread
@@ -41,6 +42,12 @@ class ControlWriter:
         self.lanes, self.code, self.memory = memory.lanes, memory.lanes.code, memory
         self.skip = ""
         self.targets: dict[Op, Target] = {}
+        self.fuel = Fuel(self.code)
+
+    @property
+    def repeats(self) -> int:
+        """How many vectors the code being written stands for."""
+        return 1
 
     def region(self, region: Region) -> None:
         for inst in region.body:
@@ -166,6 +173,7 @@ class ControlWriter:
         self.send(again, inst.args)
         self.lanes.terms.enter(code.gap())
         code.fall_into(head)
+        self.fuel.burn(work_in(body) * self.repeats)
         self.receive(again, mask)
         self._nested(body, self.skip, {ops.CONTINUE: again, ops.BREAK: end})
         code.start(exit)
@@ -203,6 +211,7 @@ class ControlWriter:
         again.blends, end.blends = len(body.jumps(ops.CONTINUE)) > 1, True
         lanes.terms.enter(code.gap())
         code.fall_into(head)
+        self.fuel.burn(work_in(body))
         self.receive(again, mask)
         self._clear(again.arrived)
         self._nested(body, latch, {ops.CONTINUE: again, ops.BREAK: end})

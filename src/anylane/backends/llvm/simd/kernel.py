@@ -1,9 +1,9 @@
 """The function that the `cpu` device calls from each of its threads.
 
-    i32 kernel(ptr launch, ptr scratch, i64 claims)
+    i32 kernel(ptr launch, ptr scratch, ptr watch)
 
-It claims a chunk of groups from the launch record and runs them, up to `claims` times, and gives 0 once none are left.
-`storage` describes the record. Each thread brings its own scratch memory.
+It claims chunks of groups from the launch record and runs them. It gives 0 once none are left, or 1 if it was stopped.
+`storage` describes the record, and `polling` the watch. Each thread brings its own scratch memory and watch.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from anylane.backends.llvm.simd import storage
 from anylane.backends.llvm.simd.lanes import Lanes
 from anylane.backends.llvm.simd.memory import Memory
 from anylane.backends.llvm.simd.phases import GroupWriter
+from anylane.backends.llvm.simd.polling import WATCH
 from anylane.backends.llvm.simd.storage import LAUNCH, SCRATCH, Storage
 from anylane.backends.llvm.text import Code, Slot, Term, integer
 from anylane.ir import Builtin, Module, Position, Resource
@@ -22,7 +23,6 @@ from anylane.passes.analysis.uniformity import Uniformity
 
 ENTRY_POINT = "anylane_kernel"
 
-_CLAIMS = Term("%claims", "i64")
 _AXES = range(3)
 
 
@@ -41,7 +41,7 @@ def write(module: Module, machine: Machine, width: int, fast_math: bool) -> Kern
     _for_each_group(code, GroupWriter(Memory(lanes, arrays, module), module))
     # The width stops LLVM from splitting 512-bit vectors in two.
     attributes = 'nounwind "min-legal-vector-width"="512"'
-    head = f"define i32 @{ENTRY_POINT}({LAUNCH}, ptr noalias {SCRATCH.text}, {_CLAIMS}) {attributes} {{"
+    head = f"define i32 @{ENTRY_POINT}({LAUNCH}, ptr noalias {SCRATCH.text}, {WATCH}) {attributes} {{"
     text = "\n".join([*arrays.globals, "", head, code.render(), "}", ""])
     return Kernel(text, tuple(arrays.resources), arrays.scratch_size)
 
@@ -54,9 +54,8 @@ def _for_each_group(code: Code, writer: GroupWriter) -> None:
     counts = [_field(code, storage.NUM_GROUPS + axis, "i32") for axis in _AXES]
     threads = [_field(code, storage.NUM_THREADS + axis, "i32") for axis in _AXES]
     total, chunk = _field(code, storage.TOTAL_GROUPS), _field(code, storage.CHUNK)
-    claims, remaining, ids = code.slot("i64"), code.slot("i64"), [code.slot("i32") for _ in _AXES]
-    claim, group, claim_done, paused, finished = map(code.label, ("claim", "group", "claim_done", "paused", "finished"))
-    code.store(claims.pointer, _CLAIMS)
+    remaining, ids = code.slot("i64"), [code.slot("i32") for _ in _AXES]
+    claim, group, finished = map(code.label, ("claim", "group", "finished"))
 
     code.fall_into(claim)
     counter = code.offset(LAUNCH, storage.NEXT_GROUP, "i64")
@@ -81,13 +80,13 @@ def _for_each_group(code: Code, writer: GroupWriter) -> None:
         wraps = code.compare("icmp eq", following, count)
         code.store(slot.pointer, code.select(wraps, integer(0), following))
         carry = code.cast("zext", wraps, "i32")
-    code.branch(_count_down(code, remaining), group, claim_done)
+    code.branch(_count_down(code, remaining), group, claim)
 
-    code.start(claim_done)
-    code.branch(_count_down(code, claims), claim, paused)
-    for label, more in ((paused, 1), (finished, 0)):
-        code.start(label)
-        code.do(f"ret i32 {more}")
+    code.start(finished)
+    writer.fuel.keep()
+    code.do("ret i32 0")
+    code.start(writer.fuel.stopped)
+    code.do("ret i32 1")
 
 
 def _count_down(code: Code, counter: Slot) -> Term:

@@ -14,12 +14,14 @@ from math import prod
 from anylane.backends.llvm.simd import subgroups
 from anylane.backends.llvm.simd.control import ControlWriter, Target
 from anylane.backends.llvm.simd.memory import Memory
+from anylane.backends.llvm.simd.polling import work_in
 from anylane.backends.llvm.text import Lines, Slot, Term, integer, zero
 from anylane.ir import Builtin, Const, Inst, Module, Position, Region, Root, Space, Value, ops
 from anylane.passes.analysis.uniformity import Spread
 from anylane.passes.threads.predicate import GROUP_OPS
 
 _CHEAP_TO_RECOMPUTE = 8
+_BYTES_CLEARED_AT_ONCE = 16
 _VECTOR_NUMBER = Position(Builtin.SUBGROUP_ID)
 
 
@@ -57,6 +59,10 @@ class GroupWriter(ControlWriter):
         self._group_start: Lines = []
         self._group_end = self.code.label("end_group")
 
+    @property
+    def repeats(self) -> int:
+        return 1 if self._phase else self._vectors
+
     def write_group(self, builtins: Mapping[Position, Term]) -> None:
         for inst in self._builtins:
             if inst.attr.builtin is Builtin.LANE:
@@ -70,6 +76,7 @@ class GroupWriter(ControlWriter):
             self.storage.initialise(Space.PRIVATE)
         self.region(self._entry)
         self.code.start(self._group_end)
+        self.fuel.burn(work_in(self._entry) * self._vectors + self.storage.scratch_size // _BYTES_CLEARED_AT_ONCE)
 
     def _mark(self, region: Region) -> None:
         for inst in region.body:

@@ -1,0 +1,55 @@
+"""Lets a kernel be stopped from outside, even in an endless loop.
+
+Each group and each turn of a loop burns fuel, in rough proportion to its work. When that runs out, the kernel calls
+
+    i32 poll(ptr watch)
+
+which gives new fuel, or 0 to make it return at once. The watch is a record that starts with the words below. Fuel is
+kept there between calls, so a run of short kernels polls as often as one long one.
+"""
+
+from __future__ import annotations
+
+from anylane.backends.llvm.text import Code, Term
+from anylane.ir import Region, ops
+
+WATCH = Term("%watch", "ptr")
+FUEL, POLL = range(2)
+
+_COST_OF_ACCESS = 16
+"""It may go lane by lane, and miss the cache in each."""
+_MOST_BURNT = 1 << 30
+
+
+def work_in(region: Region) -> int:
+    """Of one vector. Loops are left out, since they pay for themselves."""
+    return sum(
+        sum(map(work_in, inst.regions)) if inst.op is ops.IF else _COST_OF_ACCESS if inst.op in ops.ACCESSES else 1
+        for inst in region.body
+    )
+
+
+class Fuel:
+    def __init__(self, code: Code) -> None:
+        self._code, self._left = code, code.slot("i32")
+        self.stopped = code.label("stopped")
+        """Where control goes when the kernel must return."""
+        with code.at(code.entry):
+            self._kept = code.offset(WATCH, FUEL, "i64")
+            code.store(self._left.pointer, code.load(self._kept, "i32"))
+
+    def burn(self, work: int) -> None:
+        code = self._code
+        left = code.binary("sub", code.load(*self._left), min(work, _MOST_BURNT))
+        code.store(self._left.pointer, left)
+        code.usually(code.compare("icmp sge", left, 0), lambda: None, self._poll)
+
+    def _poll(self) -> None:
+        code = self._code
+        poll = code.load(code.offset(WATCH, POLL, "i64"), "ptr")
+        fresh = code.assign("i32", 0, f"call i32 {poll.text}({WATCH}) cold")
+        code.store(self._left.pointer, fresh)
+        code.require(code.compare("icmp ne", fresh, 0), self.stopped)
+
+    def keep(self) -> None:
+        self._code.store(self._kept, self._code.load(*self._left))
