@@ -22,12 +22,26 @@ LIBRARIES = {path.stem: al.load(path) for path in sorted(FIXTURES.glob("rays/*.d
 PROGRAMS = {f"{name}.{entry}": program for name, library in LIBRARIES.items() for entry, program in library.items()}
 
 
+LOCAL_DESCRIPTORS = {
+    "address": "t0",
+    "constants": "b0",
+    "written": "u0",
+    "table": "t3",
+    "unbounded": "far",
+    "sampled": "s0",
+}
+SHARED = {"calls.change": {"colours": (1, 0)}} | {
+    f"local.{name}": {key: (1, 0)} for name, key in LOCAL_DESCRIPTORS.items()
+}
+"""Local descriptors that are the same in all records."""
+
+
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_each_shader_is_valid(name):
     module = stage_module(PROGRAMS[name])
     verify(module)
     assert format_module(parse_module(format_module(module))) == format_module(module)
-    assert not validators.spirv_errors(PROGRAMS[name].emit("spirv").code)
+    assert not validators.spirv_errors(PROGRAMS[name].emit("spirv", bindings=SHARED.get(name)).code)
 
 
 def test_the_fixtures_have_every_stage_op_and_value():
@@ -38,13 +52,23 @@ def test_the_fixtures_have_every_stage_op_and_value():
 
 
 def test_the_layout_describes_the_payload_and_the_record():
-    output = LIBRARIES["calls"]["change"].emit("spirv")
+    output = LIBRARIES["calls"]["change"].emit("spirv", bindings=SHARED["calls.change"])
     layout = json.loads(output.layout.to_json())
     assert (layout["rays"]["payload_size"], layout["rays"]["record_size"]) == (48, 40)
     assert [each["slot"] for each in layout["rays"]["local_parameters"]] == [None, "b1"]
     assert {each["name"] for each in layout["bindings"]} == {"words", "picture", "colours", "nearest"}
-    assert "'colours' is in a local root signature, but has one binding for all records" in output.notes
     assert LIBRARIES["calls"]["increment"].interface.rays.record_size == 0
+
+
+@pytest.mark.parametrize("name", LOCAL_DESCRIPTORS)
+def test_a_descriptor_of_each_record_is_refused(name):
+    with pytest.raises(al.UnsupportedError, match="is a descriptor of a local root signature"):
+        LIBRARIES["local"][name].emit("spirv")
+
+
+def test_a_resource_beside_the_local_ones_is_a_binding():
+    layout = LIBRARIES["local"]["shared_by_all"].emit("spirv").layout
+    assert {each.name for each in layout.bindings} == {"beside", "elsewhere"}
 
 
 def test_a_scene_is_a_binding():

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import reduce
 from itertools import groupby
+from math import inf
 
 from anylane.backends import Target
 from anylane.backends.launch import Launch
@@ -42,7 +43,25 @@ def fit_rays(module: Module, target: Target, launch: Launch) -> Module:
                 f"ray tracing needs the Vulkan feature {feature}, which the target lacks; "
                 "use a GPU that traces rays, or a recent lavapipe"
             )
+    _check_local_descriptors(module, target)
     return _stay_finished(_miss_outside_arrays(module, target, launch))
+
+
+def _check_local_descriptors(module: Module, target: Target) -> None:
+    """Direct3D finds these through each shader record. A host that places one itself says that all records agree."""
+    parameters = module.interface.rays.local_parameters if module.interface.rays else ()
+    spans = [(each.slot, 1) for each in parameters if each.slot and each.kind != "constants"]
+    spans += [(each.slot, each.count or inf) for table in parameters for each in table.ranges]
+    for resource in module.resources:
+        family, first, space = resource.slot
+        registers = [(slot.number, count) for slot, count in spans if (slot.family, slot.space) == (family, space)]
+        is_local = any(start - (resource.count or inf) < first < start + count for start, count in registers)
+        if is_local and resource.name not in target.bindings:
+            raise UnsupportedError(
+                f"{resource.name!r} is a descriptor of a local root signature, so each shader record may have its "
+                "own, which a Vulkan binding cannot; index an array of them by a local root constant, or, if all "
+                f"records have the same one, place it with bindings={{{resource.name!r}: (SET, BINDING)}}"
+            )
 
 
 def _miss_outside_arrays(module: Module, target: Target, launch: Launch) -> Module:

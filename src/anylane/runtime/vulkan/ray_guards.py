@@ -65,7 +65,8 @@ class Faults:
 def guard(module: Module, trace: Trace) -> Module:
     interface = module.interface
     assert interface.rays
-    shared = replace(interface.rays, payload_size=interface.rays.payload_size + WORD)
+    # A trace is given one resource for each register, whichever root signature has it.
+    shared = replace(interface.rays, payload_size=interface.rays.payload_size + WORD, local_parameters=())
     guarded = _Guards(remove_dead_code(module), trace).run()
     return replace(guarded, interface=replace(interface, rays=shared, resources=(*interface.resources, _FAULTS)))
 

@@ -16,12 +16,11 @@ _ADDRESS = 8
 
 
 class ShaderRecord:
-    """Constants are read from the record. Descriptors keep their room in it, but are bound like any others."""
+    """Constants are read from the record. Descriptors keep their room in it, and stay resources."""
 
     def __init__(self, parameters: Sequence[RootParameter]) -> None:
         self.size = 0
         self._constants = {}
-        self._others = [parameter for parameter in parameters if parameter.kind != "constants"]
         for parameter in parameters:
             if parameter.kind == "constants":
                 self._constants[parameter.slot] = self.size, parameter.size
@@ -32,21 +31,8 @@ class ShaderRecord:
     def holds(self, resource: Resource) -> bool:
         return resource.kind is Kind.CONSTANT_BUFFER and not resource.is_array and resource.slot in self._constants
 
-    def names(self, resource: Resource) -> bool:
-        """Whether Direct3D would find its descriptor through the record."""
-        family, number, space = resource.slot
-        spans = [(each.slot, 1) for each in self._others if each.slot]
-        spans += [(each.slot, each.count or I32.mask) for table in self._others for each in table.ranges]
-        return any((family, space) == slot[::2] and 0 <= number - slot.number < count for slot, count in spans)
-
     def read_constants(self, module: Module) -> Module:
-        shared = [
-            f"{resource.name!r} is in a local root signature, but has one binding for all records"
-            for resource in module.interface.resources
-            if self.names(resource)
-        ]
-        lowered = apply_rules(module, {ops.LOAD: self._load}) if self._constants else module
-        return lowered.with_notes(*shared)
+        return apply_rules(module, {ops.LOAD: self._load}) if self._constants else module
 
     def _load(self, b: Builder, inst: Inst) -> Produced:
         if not (resource := inst.root.resource) or not self.holds(resource):
