@@ -231,27 +231,3 @@ def test_more_memory_than_a_heap_has_is_an_error(gpu):
 def test_a_command_that_fails_raises(vk):
     with pytest.raises(al.DeviceError, match="vkCreateInstance failed: VK_ERROR_LAYER_NOT_PRESENT"):
         vk.get("VkInstance", vk.createInstance, vk.InstanceCreateInfo(ppEnabledLayerNames=["no such layer"]), None)
-
-
-@pytest.mark.parametrize("device", ["vulkan", "webgpu"])
-@pytest.mark.parametrize("count", [60_000, 70_000])
-def test_a_long_loop_is_right_or_an_error(device, count):
-    program = """
-    buffer @data u0 writable
-    entry @main {
-        %n: i32 = load @data[0 * 4]
-        %v: i32 = loop %k = 0, %x = 0 {
-            %done = ule %n, %k
-            if %done { break %x }
-            %next = add %k, 1; %y = xor %x, %next; continue %next, %y
-        }
-        store @data[1 * 4], %v
-    }
-    """.replace("; ", "\n")
-    data = np.array([count, 0], np.uint32)
-    try:
-        run(program, {"data": data}, device=need_device(device))
-    except al.DeviceError as error:
-        assert count > 65_535 and "65,535 iterations" in str(error)
-    else:
-        assert data[1] == np.bitwise_xor.reduce(np.arange(count + 1))

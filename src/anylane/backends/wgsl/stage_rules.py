@@ -56,6 +56,11 @@ def _refuse(what: str) -> NoReturn:
     raise UnsupportedError(f"the shader uses {what}, which WGSL lacks; emit spirv, or translate its as_compute()")
 
 
+def _source_writes(module: Module) -> list[str]:
+    """A buffer that a device adds for itself has no slot, and that device sees to it that a stage may write it."""
+    return [each.name for each in module.resources if each.name in module.written and each.slot.family]
+
+
 def _check_ports(module: Module) -> None:
     inputs, outputs = BUILTINS[module.interface.stage]
     for port in used_inputs(module):
@@ -81,10 +86,11 @@ def _fit_vertex(module: Module) -> Module:
     _check_ports(module)
     if observes_subgroups(module):
         _refuse("subgroup operations in the vertex stage")
-    for name in sorted(module.written):
+    for name in _source_writes(module):
         _refuse(f"a write to {name!r} from the vertex stage")
     buffers = {root: each for root in module.roots if (each := root.resource) and each.kind is Kind.BUFFER}
-    return replace_resources(module, {root: replace(each, writable=False) for root, each in buffers.items()})
+    fitted = {root: replace(each, writable=each.name in module.written) for root, each in buffers.items()}
+    return replace_resources(module, fitted)
 
 
 def _fit_fragment(module: Module, target: Target) -> Module:
@@ -94,7 +100,7 @@ def _fit_fragment(module: Module, target: Target) -> Module:
         if resource.ordered:
             _refuse(f"the rasteriser-ordered view {resource.name!r}")
     module = _fit_evaluations(module)
-    has_effects = ops.DEMOTE in module.ops or bool(module.written)
+    has_effects = ops.DEMOTE in module.ops or bool(_source_writes(module))
     if interface.early_tests and (has_effects or any(port.system in _TESTED for port in interface.outputs)):
         _refuse("early depth and stencil tests together with a discard, a write or a depth or coverage output")
     if any(port.system is SystemValue.POSITION and port.sampling is not Sampling.CENTER for port in interface.inputs):

@@ -10,13 +10,13 @@ from typing import Any
 from anylane.errors import Finding
 from anylane.ir import Module
 from anylane.runtime import Arguments, Executable, Grid
-from anylane.runtime.drawing import RenderState
+from anylane.runtime.drawing import Drawing, RenderState
 from anylane.runtime.shared.launches import (
     describe_launch,
     dispatches,
     facts_of_dispatch,
 )
-from anylane.runtime.shared.loop_limit import watch_loops
+from anylane.runtime.shared.loop_limit import WatchedDrawing, watch_launches
 from anylane.runtime.webgpu.adapter import Adapter
 from anylane.runtime.webgpu.compiled import Transfers
 from anylane.runtime.webgpu.drawing import WebGpuDrawing
@@ -37,12 +37,11 @@ class WebGpuDevice:
 
     def prepare(self, module: Module, fast_math: bool) -> Executable:
         prepare = partial(WebGpuExecutable, self._adapter, fast_math=fast_math)
-        if self._adapter.is_old_lavapipe:
-            return watch_loops(module, prepare, self._adapter.limits["maxStorageBuffersPerShaderStage"])
-        return prepare(module)
+        return watch_launches(module, prepare) if self._adapter.is_old_lavapipe else prepare(module)
 
-    def prepare_drawing(self, stages: Sequence[Module], state: RenderState, fast_math: bool) -> WebGpuDrawing:
-        return WebGpuDrawing(self._adapter, stages, state, fast_math)
+    def prepare_drawing(self, stages: Sequence[Module], state: RenderState, fast_math: bool) -> Drawing:
+        prepare = partial(WebGpuDrawing, self._adapter, state=state, fast_math=fast_math)
+        return WatchedDrawing(stages, prepare) if self._adapter.is_old_lavapipe else prepare(stages)
 
 
 class WebGpuExecutable:
