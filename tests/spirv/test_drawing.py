@@ -31,7 +31,8 @@ def test_the_scene_looks_as_it_does_from_dxcs_own_spirv(monkeypatch):
     def from_dxc(*args):
         layout = emit(*args).layout
         replaced.append({"vertex": "vertex", "fragment": "pixel"}[layout.stage])
-        bindings = [replace(each, binding=["b0", "t0", "s0"].index(each.slot)) for each in layout.bindings]
+        slots = ["b0", "t0", "s0"]
+        bindings = [replace(each, binding=slots.index(each.slot)) for each in layout.bindings if each.slot in slots]
         code = (FIXTURES / "spirv" / f"scene_{replaced[-1]}.spv").read_bytes()
         return Output(code, replace(layout, bindings=tuple(bindings)))
 

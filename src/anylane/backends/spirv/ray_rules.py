@@ -21,6 +21,7 @@ from anylane.ir import (
     Module,
     Produced,
     Root,
+    Slot,
     Space,
     Value,
     apply_rules,
@@ -50,7 +51,7 @@ def fit_rays(module: Module, target: Target, launch: Launch) -> Module:
 def _check_local_descriptors(module: Module, target: Target) -> None:
     """Direct3D finds these through each shader record. A host that places one itself says that all records agree."""
     parameters = module.interface.rays.local_parameters if module.interface.rays else ()
-    spans = [(each.slot, 1) for each in parameters if each.slot and each.kind != "constants"]
+    spans: list[tuple[Slot, float]] = [(each.slot, 1) for each in parameters if each.slot and each.kind != "constants"]
     spans += [(each.slot, each.count or inf) for table in parameters for each in table.ranges]
     for resource in module.resources:
         family, first, space = resource.slot

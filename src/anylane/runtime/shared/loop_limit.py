@@ -41,6 +41,7 @@ _WORD = Access(I32.size)
 _ITERATIONS = 8
 """More than a compiler would peel off."""
 _WIDEST_VECTOR = 16
+_ENDINGS = ops.RETURN, ops.UNREACHABLE
 
 _DIVISIONS = ops.FMOD, ops.UDIV, ops.SDIV, ops.UREM, ops.SREM
 _MOST_UNWATCHED = 500
@@ -140,16 +141,19 @@ class _Probes(Rewriter):
             return self.b.append(inst.op, self.lookup(inst.args), inst.types, inst.attr)
         if inst.op is ops.LOOP:
             return self._loop(inst)
-        if inst.op in (ops.RETURN, ops.UNREACHABLE) and self._loops:
-            self.b.store(self._has_returned, 0, _WORD, Const(I32, 1))
-            return self._break()
-        if inst.op in (ops.RETURN, ops.UNREACHABLE):
-            if ops.DISPATCH_MESH not in self.module.ops:
-                self._report()
-            return self.b.return_()
+        if inst.op in _ENDINGS:
+            self._end()
+            return ()
         if inst.op in (ops.DEMOTE, ops.DISPATCH_MESH):
             self._report()
         return super().rewrite(inst)
+
+    def _end(self) -> None:
+        if self._loops:
+            self.b.store(self._has_returned, 0, _WORD, Const(I32, 1))
+        elif ops.DISPATCH_MESH not in self.module.ops:
+            self._report()
+        self._leave()
 
     def _loop(self, loop: Inst) -> Values:
         b, (region,) = self.b, loop.regions
@@ -163,14 +167,17 @@ class _Probes(Rewriter):
         self._loops.append(loop)
         results = b.loop(self.lookup(loop.args), body)
         self._loops.pop()
-        if not loop.contents.ops.isdisjoint((ops.RETURN, ops.UNREACHABLE)):
+        if not loop.contents.ops.isdisjoint(_ENDINGS):
             if not self._loops:
                 self._report()
-            b.if_(b.ne(*b.load(self._has_returned, 0, _WORD, I32), 0), self._break if self._loops else b.return_)
+            b.if_(b.ne(*b.load(self._has_returned, 0, _WORD, I32), 0), self._leave)
         return results
 
-    def _break(self) -> None:
-        self.b.break_(*self.b.undefined(self._loops[-1].types))
+    def _leave(self) -> None:
+        if self._loops:
+            self.b.break_(*self.b.undefined(self._loops[-1].types))
+        else:
+            self.b.return_()
 
     def _read(self, word: int) -> Value:
         return self.b.load(self._probe, word, _WORD, I32)[0]
