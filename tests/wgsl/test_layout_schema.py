@@ -34,7 +34,8 @@ def varied_programs():
     for path in sorted(FIXTURES.rglob("*.dxil")):
         for program in al.load(path).values():
             interface = program.interface
-            traits = {name for name, value in vars(interface).items() if value} | {interface.stage}
+            traits = {name for name, value in vars(interface).items() if value}
+            traits.add((interface.stage, bool(interface.rays and interface.rays.local_parameters)))
             traits |= {(each.kind, each.writable, each.comparison, each.is_array) for each in interface.resources}
             if not traits <= seen:
                 seen |= traits
