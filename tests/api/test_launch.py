@@ -46,7 +46,7 @@ def test_keys_are_names_or_registers(scale, device, keys):
 
 
 @pytest.mark.parametrize("factor", [2, 2.0, np.float32(2), np.array(2, "f4"), np.float32(2).tobytes(), {"factor": 2}])
-@pytest.mark.parametrize("wrap", [bytes, read_only, Foreign, lambda array: array.view(np.int16).reshape(4, 4)])
+@pytest.mark.parametrize("wrap", [bytes, read_only, Foreign, lambda array: array.view(np.uint16).reshape(4, 4)])
 def test_kinds_of_value(scale, factor, wrap):
     result = np.zeros(8, np.float32)
     scale.launch({"b0": factor, "t0": wrap(SOURCE), "result": Foreign(result)}, threads=8, device="check")
@@ -158,13 +158,11 @@ SHARED = np.zeros(12, np.float32)
         ({"u7": SOURCE}, r"no argument 'u7'; the program takes .*result \(u0,space1\)"),
         ({"factor": 1}, "member of a constant buffer; pass {'Settings'"),
         ({"t0": SOURCE}, "given twice"),
-        ({"source": None}, r"source \(t0\) is missing"),
-        ({"source": [1.0, 2.0]}, "argument 'source': a buffer takes a NumPy array"),
+        ({"source": "ab"}, "argument 'source': a buffer takes a NumPy array"),
         ({"source": al.Sampler()}, "argument 'source': a buffer takes a NumPy array"),
         ({"source": SOURCE[::2]}, "argument 'source': .*not C-contiguous"),
         ({"source": np.array([None])}, "argument 'source': .*Python objects"),
         ({"source": np.empty(2**31, np.uint8)}, "argument 'source': .*offsets reach only"),
-        ({"source": 2**40}, "does not fit 32 bits"),
         ({"result": read_only(SOURCE)}, "writes argument result .* read-only"),
         ({"result": bytes(32)}, "writes argument result .* read-only"),
         ({"source": SHARED[:8], "result": SHARED[4:]}, "source .* and result .* partly overlap"),
@@ -172,7 +170,7 @@ SHARED = np.zeros(12, np.float32)
 )
 def test_wrong_arguments_are_named(scale, change, message):
     with pytest.raises(al.LaunchError, match=message):
-        scale.launch({"b0": 1, "source": SOURCE, "result": np.zeros(8)} | change, threads=8, device="check")
+        scale.launch({"b0": 1, "source": SOURCE, "result": SOURCE.copy()} | change, threads=8, device="check")
 
 
 @pytest.mark.parametrize(
@@ -191,6 +189,11 @@ def test_wrong_arguments_are_named(scale, change, message):
 def test_wrong_options_are_named(scale, options, message):
     with pytest.raises(al.LaunchError, match=message):
         scale.launch({"b0": 1, "source": SOURCE, "result": np.zeros(8)}, **options, device="check")
+
+
+def test_a_missing_argument_is_named(scale):
+    with pytest.raises(al.LaunchError, match=r"source \(t0\) is missing"):
+        scale.launch({"b0": 1, "result": SOURCE.copy()}, threads=8)
 
 
 def test_unknown_devices_targets_and_constants_are_errors(scale):

@@ -34,10 +34,10 @@ def test_new_arrays_sizes_and_numbers_are_used(scale):
         (lambda x: (x[:8], x[1:9]), "partly overlap"),
         (lambda x: (x[::2], x.copy()), "not C-contiguous"),
         (lambda x: (x.reshape(4, 4).T, x.copy()), "not C-contiguous"),
-        (lambda x: (x, np.frombuffer(x.tobytes())), "read-only"),
+        (lambda x: (x, np.frombuffer(x.tobytes(), x.dtype)), "read-only"),
         (lambda x: (x, x.tobytes()), "read-only"),
         (lambda x: (x, x.astype(object)), "Python objects"),
-        (lambda x: (x, None), "missing"),
+        (lambda x: (x, x.astype(float)), "not float64"),
         (lambda x: (x, x.copy(), "two"), "factor"),
     ],
 )

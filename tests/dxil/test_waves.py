@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 from support import load_fixture
 
-import anylane as al
-
 
 @pytest.mark.parametrize("keys", [[5, 9, 5, 5], [1, 2, 3, 4], [7, 7, 7, 7]])
 def test_partitions_and_a_wave_operation_in_a_break_block(device, keys):
@@ -37,7 +35,8 @@ def test_quads_are_squares_in_a_group_of_two_dimensions(device):
         assert results[y, x].tolist() == [*expected, quad.max() > 80, quad.min() > 20, 106 * (y % 4) + x % 6]
 
 
-def test_square_quads_need_whole_groups():
-    args = {"heights": np.zeros(96, np.float32), "results": np.zeros(768, np.float32)}
-    with pytest.raises(al.LaunchError, match="group"):
-        load_fixture("dxil/quads").launch(args, threads=(7, 4), device="check")
+def test_square_quads_run_in_whole_groups():
+    heights, results = np.arange(96, dtype=np.float32) ** 2, np.zeros((2, 768), np.float32)
+    for width, result in zip((7, 8), results, strict=True):
+        load_fixture("dxil/quads").launch({"heights": heights, "results": result}, threads=(width, 4), device="check")
+    assert results[0].any() and results[0].tolist() == results[1].tolist()

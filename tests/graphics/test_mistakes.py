@@ -37,10 +37,9 @@ def test_stages_in_the_wrong_order_and_unknown_settings():
         renderer("plain", "tinted", topology="triangle_strip")
 
 
-@pytest.mark.parametrize("args", [{}, {"picture": None}], ids=["left out", "none"])
-def test_an_unbound_texture(args):
+def test_a_texture_that_is_left_out():
     with pytest.raises(al.LaunchError, match=r"the fragment shader main: argument picture \(t0\) is missing"):
-        draw_screen(load_fixture("graphics/rooted"), {"Pushed": bytes(16), **args}, picture(), "no device")
+        draw_screen(load_fixture("graphics/rooted"), {"Pushed": bytes(16)}, picture(), "no device")
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from typing import Any, TypeGuard
 
 from anylane.errors import LaunchError
 from anylane.ir import Cut, Interface, Size
+from anylane.ir.sizes import round_up
 from anylane.runtime import Grid
 
 SizeLike = int | Sequence[int]
@@ -64,8 +65,8 @@ def make_grid(threads: SizeLike | None, groups: SizeLike | None, group_size: Siz
     width, height, depth = group_size
     if threads is not None and groups is None:
         x, y, z = as_size("threads", threads)
-        if whole_groups and (x % width or y % height or z % depth):
-            raise LaunchError(f"this shader needs whole groups of {group_size}; round threads up, or give groups")
+        if whole_groups:
+            x, y, z = map(round_up, (x, y, z), group_size)
         grid = Grid((-(-x // width), -(-y // height), -(-z // depth)), (x, y, z))
     elif groups is not None and threads is None:
         x, y, z = as_size("groups", groups)

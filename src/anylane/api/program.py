@@ -162,7 +162,9 @@ class Program:
         if shortcut and not ignore and shortcut(values):
             return
         size = choose_group_size(self.interface, group_size)
-        grid = make_grid(threads, groups, size, self.interface.whole_groups)
+        grid = make_grid(threads, groups, size, False)
+        if groups is not None and group_size is None and self.interface.shrinks_groups:
+            raise LaunchError(f"{self.name} has no group size of its own; give group_size with groups")
         muted = _finding_kinds(ignore) if ignore else ()
         program: Program = self
         cut: Cut = UNCUT
@@ -170,6 +172,7 @@ class Program:
             (program, args), cut = self._with_sizes(args), cut_of(grid.threads, size)
         variant = str(device), size, cut, fast_math
         executable, binder = program._prepared.get(variant) or program._prepare(*variant)
+        grid = make_grid(threads, groups, size, program._module(size, cut).interface.whole_groups)
         arguments = binder.bind(args)
         if 0 in grid.threads:
             return

@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from anylane.api.binding.constant_buffers import typed_list
-from anylane.api.binding.keys import Key, member_owners, places_of, sole_member
+from anylane.api.binding.dtypes import typed_numbers
+from anylane.api.binding.keys import Key, member_owners, places_of
 from anylane.api.binding.values import MAX_BUFFER_BYTES
 from anylane.api.files import read_file
 from anylane.cli.options import literal
 from anylane.errors import InputError, LaunchError
-from anylane.ir import Interface, Kind
+from anylane.ir import Interface, Kind, Resource
 from anylane.runtime.textures import Sampler
 from anylane.wording import suggest
 
@@ -41,10 +41,10 @@ def read_arguments(interface: Interface, texts: Mapping[Key, str]) -> dict[Key, 
             members.setdefault(owners[str(key)], {})[key] = value
         elif isinstance(value, dict) and places and places[0].resource.kind is Kind.SAMPLER:
             args[key] = _sampler(key, value)
-        elif isinstance(value, list) and places and (member := sole_member(places[0].resource)):
-            args[key] = typed_list(member, value)
+        elif isinstance(value, list) and places and places[0].resource.kind is not Kind.CONSTANT_BUFFER:
+            args[key] = _array_of(key, places[0].resource, value)
         else:
-            args[key] = _array_of(key, value) if isinstance(value, list) else value
+            args[key] = value
     for name in members.keys() & args.keys():
         raise LaunchError(f"argument {name!r} is given both whole and by its members; use one way")
     return args | members
@@ -73,17 +73,11 @@ def _load_array(path: str) -> NDArray[Any]:
     return np.array(array, array.dtype.newbyteorder("="), order="C", copy=None)
 
 
-def _array_of(key: Key, numbers: list[object]) -> NDArray[Any]:
-    """Shaders mostly hold 32-bit numbers: float32 if any has a decimal point, else int32 or, if need be, uint32."""
+def _array_of(key: Key, resource: Resource, numbers: list[object]) -> NDArray[Any]:
     try:
-        array = np.array(numbers)
-        if array.dtype.kind == "f":
-            return array.astype(np.float32)
-        if array.dtype.kind in "ib":
-            return np.array(numbers, np.int32 if array.max() < 2**31 else np.uint32)
-    except (ValueError, OverflowError):
-        pass
-    raise InputError(f"argument {key!r}: a list holds 32-bit numbers, in rows of equal length; otherwise use FILE.npy")
+        return typed_numbers(resource, numbers)
+    except LaunchError as error:
+        raise LaunchError(f"argument {key!r}: {error}") from None
 
 
 def _sampler(key: Key, settings: dict[str, Any]) -> Sampler:

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from enum import StrEnum, auto
 from typing import NamedTuple
+
+import numpy as np
 
 from anylane.ir.ports import Port, Primitives
 from anylane.ir.sampler import Sampler
@@ -66,6 +69,17 @@ class Member:
     strides: tuple[int, ...] = ()
     members: tuple[Member, ...] = ()
 
+    @property
+    def end(self) -> int:
+        """The offset past its last number."""
+        size = np.dtype(self.dtype).itemsize if self.dtype else max((each.end for each in self.members), default=0)
+        return self.offset + size + sum((n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True))
+
+
+def dtypes_in(members: Iterable[Member]) -> tuple[str, ...]:
+    nested = [(member.dtype,) if member.dtype else dtypes_in(member.members) for member in members]
+    return tuple(dict.fromkeys(dtype for dtypes in nested for dtype in dtypes))
+
 
 @dataclass(frozen=True)
 class Texel:
@@ -96,6 +110,8 @@ class Resource:
     size: int = 0
     """The bytes of a constant buffer, or of one element of a structured buffer."""
     members: tuple[Member, ...] = ()
+    dtypes: tuple[str, ...] = ()
+    """Those of the numbers in a buffer whose `members` are not listed. A raw one has none."""
     texel: Texel | None = None
     shape: Shape | None = None
     layered: bool = False
@@ -207,7 +223,7 @@ class Interface:
     """The sizes that the program allows, best first; empty if any will do."""
     constants: tuple[Constant, ...] = ()
     whole_groups: bool = False
-    """Whether the program renumbers its threads within a group, so that a launch may not have partial groups."""
+    """Whether its threads rely on the rest of their group, so that a grid is rounded up to whole groups."""
     root_parameters: tuple[RootParameter, ...] = ()
     static_samplers: tuple[StaticSampler, ...] = ()
     max_group_threads: int | None = None

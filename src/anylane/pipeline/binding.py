@@ -80,7 +80,9 @@ def _value(binding: Binding, index: int, declared: Resource) -> object:
         return buffer.data[index]
     data = buffer.data[index]
     if view.kind not in (Kind.TEXTURE, Kind.TEXEL_BUFFER):
-        return data
+        # A file describes memory as Direct3D sees it: untyped, and zero past the end of a constant buffer.
+        data = data.view(np.uint8)
+        return np.pad(data, (0, max(declared.size - data.size, 0))) if declared.kind is Kind.CONSTANT_BUFFER else data
     format = _texel_format(buffer, declared)
     return Texture(_levels(buffer, data, view) if view.kind is Kind.TEXTURE else data, format)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from anylane.api.binding.keys import MAX_ELEMENTS, Place, SlotKey, describe, places_of, unknown_key
 from anylane.api.binding.memory import check_memory
 from anylane.api.binding.shortcut import Shortcut
-from anylane.api.binding.values import Element, convert
+from anylane.api.binding.values import Element, check_type, convert
 from anylane.errors import LaunchError
 from anylane.ir import Interface, Kind, Resource
 from anylane.runtime import Arguments, Executable, Grid, InHostMemory
@@ -49,13 +50,16 @@ class Binder:
     def bind(self, args: Args) -> Arguments:
         given: _Given = {}
         for key, value in _items(args):
+            if value is None and not isinstance(args, Mapping) and not places_of(self._interface, key):
+                continue
             places = self._places.get(key) or self._find(key)
             try:
                 _give(given, places, value)
             except LaunchError as error:
                 raise LaunchError(f"argument {key!r}: {error}") from None
         for name, index, sampler in self._static_samplers:
-            given.setdefault(name, {}).setdefault(index, sampler)
+            elements = given.setdefault(name, {})
+            elements[index] = elements.get(index) or sampler
         resources = self._interface.resources
         arguments = {resource.name: _complete(resource, given.get(resource.name)) for resource in resources}
         for counter, buffers in self._counters:
@@ -85,13 +89,14 @@ def _items(args: Args) -> Iterable[tuple[object, object]]:
     if isinstance(args, Mapping):
         return args.items()
     if isinstance(args, list | tuple):
-        return [(index, value) for index, value in enumerate(args) if value is not None]
+        return enumerate(args)
     raise LaunchError(f"args must be a mapping such as {{'u0': array}}, not a value of type {type(args).__name__}")
 
 
 def _give(given: _Given, places: list[Place], value: object) -> None:
     first, start = places[0]
     if not first.is_array and len(places) == 1:
+        check_type(first, value)
         _put(given, first, 0, convert(first, value))
         return
     for place in places:
@@ -111,10 +116,19 @@ def _fitting_views(places: list[Place], value: object) -> list[tuple[Place, Elem
             refusals.append(error)
     if not fits:
         raise refusals[0]
+    _check_some_type([place.resource for place, _ in fits], value)
     # A bare array is a buffer rather than a texture, and read-only memory is for the views that only read.
     buffers = [(place, element) for place, element in fits if isinstance(element, np.ndarray)]
     usable = [(place, view) for place, view in buffers if view.flags.writeable or not place.resource.writable]
     return [*(usable or buffers or fits)]
+
+
+def _check_some_type(views: Sequence[Resource], value: object) -> None:
+    """An element that suits one view of a heap stays in the others too, where it would otherwise read as zeros."""
+    for view in views[1:]:
+        with suppress(LaunchError):
+            return check_type(view, value)
+    return check_type(views[0], value)
 
 
 def _elements(value: object, whole: bool) -> Iterable[tuple[int, object]]:
@@ -139,7 +153,7 @@ def _put(given: _Given, resource: Resource, index: int, element: Element) -> Non
 
 def _complete(resource: Resource, elements: dict[int, Element] | None) -> list[Element]:
     """List a resource's elements. An unbounded array may have holes."""
-    if resource.count == 1 and elements and elements[0] is not None:
+    if resource.count == 1 and elements:
         return [elements[0]]
     if not resource.optional and resource.kind is not Kind.COUNTER:
         _check_given(resource, elements)
@@ -149,7 +163,7 @@ def _complete(resource: Resource, elements: dict[int, Element] | None) -> list[E
 
 def _check_given(resource: Resource, elements: dict[int, Element] | None) -> None:
     if elements is None or not resource.is_array:
-        raise LaunchError(f"argument {describe(resource)} is missing; pass it by name or by register")
+        raise LaunchError(f"argument {describe(resource)} is missing; pass it by name or by register, or None for null")
     if absent := [index for index in range(resource.count or 0) if index not in elements]:
         raise LaunchError(f"argument {describe(resource)} lacks elements {listing(absent)}; pass None to leave one out")
 

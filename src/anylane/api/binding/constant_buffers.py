@@ -24,12 +24,6 @@ def pack(resource: Resource, values: Mapping[Any, object]) -> Bytes:
     return buffer
 
 
-def typed_list(member: Member, numbers: Sequence[object]) -> NDArray[Any]:
-    """Any count of the numbers that a buffer holds."""
-    assert member.dtype
-    return as_numbers(numbers, member.dtype, np.array(numbers, object).shape, member.name)
-
-
 def _pack_struct(buffer: Bytes, start: int, members: Sequence[Member], values: object, path: str) -> None:
     names = [member.name for member in members]
     if not isinstance(values, Mapping):

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from anylane.api.binding.values import MAX_BUFFER_BYTES, convert
+from anylane.api.binding.values import MAX_BUFFER_BYTES, check_type, convert
 from anylane.errors import LaunchError
 from anylane.ir import Kind, Resource
 from anylane.runtime import DirectLaunch
@@ -27,6 +27,7 @@ class Shortcut:
         """`resources` has one for each value of a launch's arguments, or None where the value is None."""
         self._launch = launch
         places = {resource.name: 2 * place for place, resource in enumerate(launch.resources)}
+        self._fitting: set[tuple[str, np.dtype[Any]]] = set()
         self._words = 2 * len(places)
         self._steps = [
             (resource, places.get(resource.name), resource.name in written, _least_size(resource)) if resource else None
@@ -45,6 +46,9 @@ class Shortcut:
             try:
                 if type(value) is np.ndarray and not value.dtype.hasobject:
                     size = value.nbytes
+                    if (resource.name, value.dtype) not in self._fitting:
+                        check_type(resource, value)
+                        self._fitting.add((resource.name, value.dtype))
                 elif is_written:
                     return False
                 else:

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from anylane.api.binding.constant_buffers import pack, typed_list
-from anylane.api.binding.keys import sole_member
-from anylane.api.device_arrays import DeviceArray, in_place, memory_of
+from anylane.api.binding.constant_buffers import pack
+from anylane.api.binding.dtypes import channel_dtype, check_dtype, declared_dtypes, typed_numbers
+from anylane.api.device_arrays import DeviceArray, in_place, memory_of, share
 from anylane.errors import LaunchError
 from anylane.ir import Kind, Resource
+from anylane.ir.formats import FORMATS, implied_format
 from anylane.runtime import Bytes
 from anylane.runtime.rays import Scene
 from anylane.runtime.resident import Resident
@@ -41,9 +43,12 @@ def _buffer(resource: Resource, value: object) -> Bytes | Resident:
 
 
 def _constant_buffer(resource: Resource, value: object) -> Bytes:
-    """Direct3D sizes a constant buffer in whole rows, so the user's may end before the shader's does."""
+    """The user's may lack the padding after the last member."""
     array = _as_array(resource, value)
     view = _bytes_of(array.numpy() if isinstance(array, DeviceArray) else array)
+    if view.size < (needed := max((member.end for member in resource.members), default=resource.size)):
+        advice = "pass a dict of its members" if resource.members else "pass them all"
+        raise LaunchError(f"it has {needed} bytes with the padding between members, not {view.size}; {advice}")
     return view if view.size >= resource.size else np.concatenate([view, np.zeros(resource.size - view.size, _BYTE)])
 
 
@@ -110,31 +115,36 @@ def _check_size(size: int) -> None:
 
 
 def _as_array(resource: Resource, value: object) -> NDArray[Any] | DeviceArray:
-    if isinstance(value, np.ndarray):
-        return np.asarray(value)
-    if isinstance(value, np.generic | int | float):
-        scalar = np.array(value) if isinstance(value, np.generic) else _typed_number(resource, value)
-        scalar.flags.writeable = False
-        return scalar
     if isinstance(value, Mapping) and (resource.members or resource.kind is Kind.CONSTANT_BUFFER):
         return pack(resource, value)
-    if isinstance(value, list | tuple) and (member := sole_member(resource)):
-        # Read-only, since no result could get back into the list.
-        return np.frombuffer(typed_list(member, value).tobytes(), _BYTE)
     if isinstance(value, bytes | bytearray | memoryview):
         return np.asarray(memoryview(value))
-    if (array := in_place(value)) is not None:
-        return array
-    raise _wrong_type(resource, value)
+    if isinstance(value, np.void):
+        return np.frombuffer(value.tobytes(), _BYTE)
+    if isinstance(value, np.generic | int | float | list | tuple) and resource.kind is not Kind.TEXTURE:
+        # Read-only, since no result could get back into it.
+        return np.frombuffer(_numbers(resource, value).tobytes(), _BYTE)
+    if (array := np.asarray(value) if isinstance(value, np.ndarray) else in_place(value)) is None:
+        raise _wrong_type(resource, value)
+    return array
 
 
-def _typed_number(resource: Resource, number: float) -> NDArray[Any]:
-    """A Python number takes the type of a constant buffer's only member, and otherwise 32 bits."""
-    if resource.members:
-        return pack(resource, {resource.members[0].name: number})
-    if isinstance(number, float):
-        with np.errstate(over="ignore"):
-            return np.array(number, np.float32)
-    if not -(2**31) <= number < 2**32:
-        raise LaunchError(f"{number} does not fit 32 bits; pass np.int64(...) or np.uint64(...)")
-    return np.array(number % 2**32, np.uint32)
+def _numbers(resource: Resource, value: object) -> NDArray[Any]:
+    if resource.kind is Kind.CONSTANT_BUFFER and len(resource.members) == 1:
+        member = resource.members[0]
+        if np.array(value, object).size == math.prod(member.shape):
+            return pack(resource, {member.name: value})
+    return typed_numbers(resource, value)
+
+
+def check_type(resource: Resource, value: object) -> None:
+    """Arrays are never converted, since results must get back into them."""
+    if isinstance(value, Texture):
+        # A named format says how to read the bytes, but NumPy's 64-bit defaults get there by accident.
+        if value.format and (dtype := value.levels[0].dtype) in (np.float64, np.int64):
+            check_dtype(dtype, [channel_dtype(FORMATS[value.format])], 0)
+    elif resource.kind is not Kind.TEXTURE:
+        array = value if isinstance(value, np.ndarray) else share(value)
+        if array is not None:
+            size = implied_format(resource.texel).size if resource.texel else resource.size
+            check_dtype(array.dtype, declared_dtypes(resource), 0 if resource.kind is Kind.CONSTANT_BUFFER else size)

@@ -31,6 +31,7 @@ from anylane.frontends.dxil.stages.shader_record import ShaderRecord
 from anylane.frontends.dxil.translate import OPERATIONS, Translator, needs_square_quads
 from anylane.ir.interface import RayInterface
 from anylane.passes.cleanup.branches import simplify_branches
+from anylane.passes.threads.regroup import threads_cooperate
 from anylane.wording import listing
 
 TRANSLATORS: dict[str, type[Translator]] = {
@@ -92,6 +93,9 @@ class _EntryPoint:
         notes = [f"the static sampler {slot} {difference}" for slot, difference in self._root_signature.inexact]
         module = ir.Module(function, self.interface, (*notes, *translator.notes))
         module = self._record.read_constants(module)
+        if entry.stage == "compute" and threads_cooperate(module):
+            # Direct3D runs only whole groups, so nothing in the shader allows for threads that are missing.
+            module = replace(module, interface=replace(module.interface, whole_groups=True))
         if entry.stage == "fragment" and "waveops-include-helper-lanes" not in entry.function.attributes.strings:
             module = leave_out_helpers(module)
         return simplify_branches(flush_all(module) if entry.denormal_mode == "ftz" else module)

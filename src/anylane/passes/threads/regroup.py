@@ -10,10 +10,13 @@ from anylane.passes.analysis.uniformity import Spread, Uniformity
 from anylane.passes.subgroups.lanes import observes_subgroups
 
 
+def threads_cooperate(module: Module) -> bool:
+    return any(op.convergent for op in module.ops) or any(root.space is Space.SHARED for root in module.roots)
+
+
 def threads_are_independent(module: Module) -> bool:
     """In a packed edge group, which threads run depends on the group's shape, even if no exchange is left."""
-    cooperates = any(op.convergent for op in module.ops) or any(root.space is Space.SHARED for root in module.roots)
-    return not (cooperates or module.interface.packs_groups or observes_subgroups(module))
+    return not (threads_cooperate(module) or module.interface.packs_groups or observes_subgroups(module))
 
 
 def gains_from_rows(module: Module, lanes: int) -> bool:

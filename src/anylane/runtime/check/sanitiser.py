@@ -90,7 +90,9 @@ class Sanitiser(Observer):
 
     def stray(self, inst: Inst, scalars: Scalars) -> None:
         storage, resource = scalars.storage, scalars.storage.root.resource
-        allowed = resource and (resource.name not in self._arrays or (resource.optional and not storage.bound))
+        # A lone resource is null only on purpose, but a hole in an array of them may be reached by mistake.
+        is_null = resource and not storage.bound and (resource.optional or not resource.is_array)
+        allowed = is_null or (resource and resource.name not in self._arrays)
         if not allowed and self._matters(inst, scalars):
             cause, describe = (storage.root, inst.op, inst.location), partial(self._describe_stray, inst, scalars)
             self.report.add("out_of_bounds", cause, len(scalars.threads), describe)

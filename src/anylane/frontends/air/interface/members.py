@@ -66,10 +66,3 @@ def struct_members(info: Node, depth: int = 0) -> Iterator[Member]:
         if member:
             yield array_of(member, length, size) if length else member
         at, nested = at + _FIELD_OPERANDS, None
-
-
-def extent(member: Member) -> int:
-    """Where a member ends."""
-    size = np.dtype(member.dtype).itemsize if member.dtype else max(map(extent, member.members), default=0)
-    last = sum((count - 1) * stride for count, stride in zip(member.shape, member.strides, strict=True))
-    return member.offset + last + size

@@ -11,7 +11,7 @@ from anylane.bitcode.bitstream import damaged
 from anylane.bitcode.metadata import Node
 from anylane.bitcode.types import PointerType
 from anylane.frontends import resource_name
-from anylane.frontends.air.interface.members import array_of, extent, numeric_member, struct_members
+from anylane.frontends.air.interface.members import array_of, numeric_member, struct_members
 from anylane.frontends.air.interface.metadata import Entry, Parameter
 from anylane.ir import Access, Constant, Kind, Member, Module, Resource, Shape, Slot, Texel
 from anylane.passes.memory.aliases import replace_resources
@@ -109,7 +109,7 @@ def _buffer(plain: Resource, parameter: Parameter, space: int) -> Resource:
         writable=space != AddressSpace.CONSTANT and "read" not in properties,
         packable=space == AddressSpace.CONSTANT,
         size=size,
-        members=tuple(member for member in _members(plain.name, parameter, size, element) if extent(member) <= size),
+        members=tuple(member for member in _members(plain.name, parameter, size, element) if member.end <= size),
     )
 
 

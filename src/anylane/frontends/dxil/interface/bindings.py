@@ -15,6 +15,7 @@ from anylane.bitcode.types import FloatType, IntType, PointerType, StructType, T
 from anylane.frontends.dxil.interface.entries import Properties
 from anylane.frontends.dxil.interface.reflection import COMPONENTS, Reflection, split_array
 from anylane.ir import Kind, Member, Resource, Shape, Slot, Texel
+from anylane.ir.interface import dtypes_in
 
 FAMILIES = "tubs"
 """The register letter of each class of resource, in the order of DXIL's numbers for them."""
@@ -169,6 +170,7 @@ def _reflect(binding: Binding, record: Node, reflection: Reflection) -> None:
             members = members[0].members
     elif binding.form is Form.STRUCTURED_BUFFER and reflection.members(type):
         binding.unsigned_offsets = frozenset(reflection.unsigned_16_bit_offsets(type))
+        binding.resource = replace(binding.resource, dtypes=dtypes_in(reflection.members(type)))
     binding.resource = replace(binding.resource, name=name, members=members)
 
 

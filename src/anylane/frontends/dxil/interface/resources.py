@@ -14,7 +14,7 @@ from anylane.bitcode import values as llvm
 from anylane.bitcode.bitstream import damaged
 from anylane.errors import UnsupportedError
 from anylane.frontends import resource_name
-from anylane.frontends.dxil.interface.bindings import FAMILIES, Binding, heap_binding
+from anylane.frontends.dxil.interface.bindings import FAMILIES, Binding, Form, heap_binding
 from anylane.frontends.dxil.interface.entries import Entry
 from anylane.frontends.dxil.opcodes import DxOp, is_operation, literal, operation_of
 from anylane.ir import Resource, Slot
@@ -28,6 +28,20 @@ _COMPARISONS = (
     DxOp.SampleCmpBias,
     DxOp.TextureGatherCmp,
 )
+_BUFFER_ACCESSES = (
+    DxOp.CBufferLoad,
+    DxOp.CBufferLoadLegacy,
+    DxOp.BufferLoad,
+    DxOp.BufferStore,
+    DxOp.RawBufferLoad,
+    DxOp.RawBufferStore,
+    DxOp.AtomicBinOp,
+    DxOp.AtomicCompareExchange,
+)
+_DTYPES_OF_OVERLOAD = {
+    **{f"f{bits}": (f"float{bits}",) for bits in (16, 32, 64)},
+    **{f"i{bits}": (f"int{bits}", f"uint{bits}") for bits in (16, 32, 64)},
+}
 
 
 class Resources:
@@ -46,6 +60,7 @@ class Resources:
         for call in (call for op in _COMPARISONS for call in self.calls.get(op, ())):
             for binding in self._bindings_of(call.operands[1]):
                 binding.resource = replace(binding.resource, comparison=True)
+        self._infer_dtypes()
 
         used = {self.created_by(call) for call in self._creators}
         self._bindings = [binding for binding in declared.values() if binding in used or not entry.in_library]
@@ -86,6 +101,20 @@ class Resources:
         if new.resource.coherent and not view.resource.coherent:
             view.resource = replace(view.resource, coherent=True)
         return view
+
+    def _infer_dtypes(self) -> None:
+        """Without reflection, and in a heap, only the overloads of the accesses tell what a buffer holds."""
+        seen: dict[Binding, list[str]] = defaultdict(list)
+        for call in (call for op in _BUFFER_ACCESSES for call in self.calls.get(op, ())):
+            overload = call.callee.name.rpartition(".")[2]
+            if self._minimum_precision:
+                overload = overload.replace("16", "32")
+            for binding in self._bindings_of(call.operands[1]):
+                seen[binding] += _DTYPES_OF_OVERLOAD.get(overload, ())
+        for binding, dtypes in seen.items():
+            resource = binding.resource
+            if binding.form is not Form.RAW_BUFFER and not (resource.members or resource.dtypes or resource.texel):
+                binding.resource = replace(resource, dtypes=tuple(dict.fromkeys(dtypes)))
 
     def _bindings_of(self, handle: llvm.Value) -> list[Binding]:
         """Trace a handle back to what made it. Where the trail ends in memory or a call, it may be any."""

@@ -27,5 +27,5 @@ def with_port_buffers(
 
 
 def _buffer(side: str, number: int, port: Port, optional: bool) -> Resource:
-    name, size = f"{side}.{port.name}", WORD * words_in(port)
-    return Resource(name, Kind.BUFFER, Slot(side, number), side == "out", optional=optional, size=size)
+    name, size, dtypes = f"{side}.{port.name}", WORD * words_in(port), (port.dtype,)
+    return Resource(name, Kind.BUFFER, Slot(side, number), side == "out", optional=optional, size=size, dtypes=dtypes)
