@@ -141,3 +141,25 @@ def test_ids_are_the_same_whichever_axis_fills_the_vectors(order, threads):
     for result, device in zip(results, ["cpu", "check"], strict=True):
         write_ids.launch([result, *axes], threads=threads, group_size=(4, 2, 3), device=device)
     assert (results[0] == results[1]).all() and np.count_nonzero(results[0]) == np.prod(threads)
+
+
+@pytest.mark.parametrize("distance", [4, 16, 32, 64])
+def test_an_index_that_two_accesses_to_shared_memory_use(distance):
+    """The first may compute the start of a run on its fast path alone, where the second must not look for it."""
+
+    @al.kernel(group_size=64)
+    def swap_pairs(x: al.Array[al.u32]):
+        tile, t = al.shared(128, al.u32), al.u32(al.local_id(0))
+        tile[t], tile[t + 64] = x[t], x[t + 64]
+        al.barrier()
+        high = (t & (64 - distance if distance < 64 else 0)) << 1 | t & (distance - 1) | distance
+        a, b = tile[high ^ distance], tile[high]
+        if a > b:
+            tile[high ^ distance], tile[high] = b, a
+        al.barrier()
+        x[t], x[t + 64] = tile[t], tile[t + 64]
+
+    keys = np.random.default_rng(0).permutation(128).astype(np.uint32)
+    expected = np.sort(keys.reshape(-1, 2, distance), axis=1).ravel()
+    swap_pairs.launch([keys], groups=1)
+    assert keys.tolist() == expected.tolist()

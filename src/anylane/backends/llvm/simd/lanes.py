@@ -16,6 +16,8 @@ from anylane.passes.analysis.uniformity import Spread, Uniformity
 
 _BITWISE = frozenset([ops.AND, ops.OR, ops.XOR, ops.NOT])
 
+Path = Callable[[], Sequence[Term] | None]
+
 
 class Lanes:
     """A value is a scalar if the active lanes agree on it, and else a vector whose other lanes hold anything.
@@ -136,6 +138,19 @@ class Lanes:
     def lowest(self, bits: Term) -> Term:
         lane = self.code.call("llvm.cttz", bits, bits, "i1 true")
         return self.code.cast("trunc", lane, "i32")
+
+    # Fast and slow paths
+
+    def usually(self, condition: Term, usual: Path, rare: Path) -> list[Term]:
+        """`Code.usually`, with a scope for each path: a value may get its term there, which later code cannot see."""
+
+        def scoped(path: Path) -> Sequence[Term] | None:
+            self.terms.enter()
+            results = path()
+            self.terms.leave()
+            return results
+
+        return self.code.usually(condition, lambda: scoped(usual), lambda: scoped(rare))
 
     # One lane at a time
 

@@ -132,7 +132,7 @@ class MemoryAccess:
         if found is None:
             return self._gather(often=True)
         runs, usable = found
-        return code.usually(usable, lambda: self._load_runs(runs), self._gather)
+        return self._lanes.usually(usable, lambda: self._load_runs(runs), self._gather)
 
     def _load_row(self) -> Term | None:
         """Consecutive scalars that the active lanes may read are one masked load, with no test and no slow path."""
@@ -160,7 +160,7 @@ class MemoryAccess:
         # A constant may be loaded ahead of its loop, in a gap where no branch can go.
         if self._count == 1 or self._proved or self._inst.root.constant:
             return each()
-        return code.usually(self._inside(index, self._count - 1), whole, each)
+        return self._lanes.usually(self._inside(index, self._count - 1), whole, each)
 
     def _load_runs(self, runs: Runs) -> list[Term]:
         code, length = self._code, self._lanes.width // len(runs.starts)
@@ -218,7 +218,7 @@ class MemoryAccess:
 
         if not (often and index.lanes and lanes.width * self._count <= _MOST_UNROLLED):
             return tested()
-        return self._code.usually(lanes.all(self._wanted(index, self._count - 1)), untested, tested)
+        return lanes.usually(lanes.all(self._wanted(index, self._count - 1)), untested, tested)
 
     # Stores
 
@@ -257,11 +257,11 @@ class MemoryAccess:
             if lanes.mask is lanes.everyone or self._exclusive or lanes.machine.has_mask_registers:
                 write(lanes.mask)
             elif lanes.machine.has_gather and self._size >= 4:
-                code.usually(lanes.all(lanes.mask), lambda: write(lanes.everyone), lambda: write(lanes.mask))
+                lanes.usually(lanes.all(lanes.mask), lambda: write(lanes.everyone), lambda: write(lanes.mask))
             else:
-                code.usually(lanes.all(lanes.mask), lambda: write(lanes.everyone), self._scatter)
+                lanes.usually(lanes.all(lanes.mask), lambda: write(lanes.everyone), self._scatter)
 
-        code.usually(usable, write_active, self._scatter)
+        lanes.usually(usable, write_active, self._scatter)
 
     def _store_vector(self, address: Term, vector: Term, mask: Term) -> None:
         lanes, code = self._lanes, self._code
