@@ -48,16 +48,19 @@ def _too_slow(*_: object) -> None:
 
 def _fault(read: Callable[[bytes], object], data: bytes) -> tuple[str, str] | None:
     """A name for the kind of fault that an input shows, and its traceback."""
-    from anylane import Error
+    from support import REFUSALS
 
     signal.setitimer(signal.ITIMER_PROF, _MOST_SECONDS)
     try:
         read(data)
-    except Error:
+    except REFUSALS:
         pass
     except (Exception, TooSlow) as error:
+        error = error.__cause__ or error
         frame = [frame for frame in traceback.extract_tb(error.__traceback__) if "src/anylane" in frame.filename][-1]
-        return f"{type(error).__name__}-{Path(frame.filename).stem}-{frame.name}", traceback.format_exc(limit=-4)
+        return f"{type(error).__name__}-{Path(frame.filename).stem}-{frame.name}", "".join(
+            traceback.format_exception(error, limit=-4)
+        )
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
     return None

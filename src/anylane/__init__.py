@@ -33,6 +33,7 @@ if TYPE_CHECKING:
         DeviceError as DeviceError,
         Error as Error,
         InputError as InputError,
+        InternalError as InternalError,
         KernelError as KernelError,
         LaunchError as LaunchError,
         UnsupportedError as UnsupportedError,
@@ -52,7 +53,7 @@ _NAMES_BY_MODULE = {
     "api.program": "Program",
     "api.rules": "Decision Decisions Explanation RuleList lint_rules load_rules parse_rules",
     "api.tuning": "Tuning autotune",
-    "errors": "CheckError DeviceError Error InputError KernelError LaunchError UnsupportedError",
+    "errors": "CheckError DeviceError Error InputError InternalError KernelError LaunchError UnsupportedError",
     "pipeline.run": "PipelineResult run_pipeline",
     "runtime.textures": "Sampler Texture",
 }

@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from support import FIXTURES, assert_valid_wgsl
+from support import FIXTURES, REFUSALS, assert_valid_wgsl
 from support.air import bitcode, buffer, builtin, kernel, kernel_text, metallib
 
 import anylane as al
@@ -163,7 +163,7 @@ def test_damage_is_refused_cleanly(old):
         try:
             for program in al.load(data).values():
                 program.emit("ir")
-        except al.Error:
+        except REFUSALS:
             refused += 1
     assert 50 < refused < 150
 

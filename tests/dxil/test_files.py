@@ -5,7 +5,7 @@ import struct
 
 import numpy as np
 import pytest
-from support import fixture_path, load_fixture
+from support import REFUSALS, fixture_path, load_fixture
 
 import anylane as al
 from anylane.frontends import dxil
@@ -139,6 +139,6 @@ def test_a_damaged_file_is_refused_or_gives_valid_code(name):
         try:
             for source in dxil.read(bytes(data)).values():
                 verify(source.build({}, source.interface.group_size, UNCUT))
-        except al.Error:
+        except REFUSALS:
             refused += 1
     assert refused

@@ -1,9 +1,8 @@
 """A few of the inputs that tools/fuzz_readers.py tries by the thousand."""
 
 import pytest
+from support import REFUSALS
 from support.damaged_files import FORMATS
-
-import anylane as al
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -13,6 +12,6 @@ def test_damage_ends_in_a_result_or_an_error_of_ours(name):
     for seed in range(20):
         try:
             format.read(format.mutate(samples[seed % len(samples)], seed))
-        except al.Error:
+        except REFUSALS:
             refused += 1
     assert refused < 20, "the damage never gets past the first checks"

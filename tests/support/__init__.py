@@ -10,6 +10,8 @@ import anylane as al
 from anylane.api.devices import open_device
 
 FIXTURES = Path(__file__).resolve().parent.parent / "fixtures"
+REFUSALS = al.InputError, al.UnsupportedError, al.KernelError, al.LaunchError
+"""What bad input may end in. `al.Error` would also let a fault of ours pass."""
 DEVICES = ("check", "cpu", "vulkan", "webgpu", "cuda")
 DRAWING_DEVICES = ("vulkan", "webgpu")
 

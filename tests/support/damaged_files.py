@@ -21,7 +21,7 @@ from anylane.bitcode.body import BlockId
 from anylane.frontends.dxil.container import read_parts
 from anylane.ir.text import format_module, parse_module
 from anylane.pipeline.description import read_pipeline
-from support import FIXTURES, air
+from support import FIXTURES, REFUSALS, air
 from support.bitcode_records import decode, encode
 from support.random_programs import Features, random_program
 
@@ -98,7 +98,7 @@ def _damage_records(data, pick):
     try:
         with decoding():
             blocks = decode(data)
-    except al.Error:
+    except REFUSALS:
         return _damage_words(data, pick)
     pending, places = list(blocks), []
     while pending:
@@ -151,7 +151,7 @@ def _damage_air_text(data, pick):
 def _read_shader(data):
     library = al.load(data)
     for name in list(library)[:4]:
-        with suppress(al.Error):
+        with suppress(*REFUSALS):
             program = library[name]
             program.interface.to_json()
             program.emit("ir")
@@ -180,7 +180,7 @@ def _bitcode():
 def _ir_texts():
     texts = [format_module(random_program(seed, Features(statements=3)).module) for seed in range(12)]
     for path in _files("*.dxil")[::3]:
-        with suppress(al.Error):
+        with suppress(*REFUSALS):
             texts.append(al.load(path).only().emit("ir").code)
     return [text.encode() for text in texts if len(text) < 8000]
 
@@ -192,7 +192,7 @@ def _read_pipeline(data):
         pipeline = read_pipeline(path)
         if max(pipeline.groups) < 8 and all(buffer.data.size < 1 << 20 for buffer in pipeline.buffers.values()):
             for shader in _files("*.yaml"):
-                with suppress(al.Error):
+                with suppress(*REFUSALS):
                     result = al.run_pipeline(path, shader.with_suffix(".dxil"), "check")
                     result.to_yaml(), list(map(str, result.mismatches))
 

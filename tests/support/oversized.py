@@ -10,7 +10,7 @@ import numpy as np
 
 import anylane as al
 from anylane.bitcode.bitstream import MAGIC
-from support import FIXTURES, air, fixture_path
+from support import FIXTURES, REFUSALS, air, fixture_path
 
 _MOST_BYTES, _MOST_SECONDS = 1 << 30, 20
 _OUT = "ptr addrspace(1) %out"
@@ -26,7 +26,7 @@ def outcome(name):
     try:
         {**PAST_A_LIMIT, **WITHIN_THE_LIMITS}[name]()
     except Exception as error:
-        return isinstance(error, al.Error), f"{type(error).__name__}: {error}"
+        return isinstance(error, REFUSALS), f"{type(error).__name__}: {error}"
     return None
 
 

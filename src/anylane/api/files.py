@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from mmap import ACCESS_READ, mmap
 from pathlib import Path
+from types import TracebackType
 from typing import BinaryIO
 
-from anylane.errors import InputError, UnsupportedError
+from anylane.errors import InputError, OwnFaults, UnsupportedError
 
 PathLike = str | os.PathLike[str]
 
@@ -69,15 +70,14 @@ def _check_type(path: object) -> None:
         raise InputError(f"a file is given by its path, not as a value of type {type(path).__name__}")
 
 
-class Naming:
+class Naming(OwnFaults):
     """A context that puts a file's name before a refusal: readers and writers say what is wrong, but not where."""
 
     def __init__(self, label: str) -> None:
         self._label = label
 
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         if isinstance(error, InputError | UnsupportedError):
             error.args = (f"{self._label}: {error}",)
+        elif error is not None:
+            super().__exit__(kind, error, traceback)

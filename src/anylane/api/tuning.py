@@ -23,7 +23,7 @@ from anylane.api.device_arrays import DeviceArray, in_place
 from anylane.api.devices import open_device
 from anylane.api.grid import SizeLike
 from anylane.api.program import Program
-from anylane.errors import CheckError, Error, LaunchError
+from anylane.errors import CheckError, Error, InternalError, LaunchError
 from anylane.runtime.shared.code_cache import cache_folder, keep
 from anylane.runtime.textures import Texture
 
@@ -99,7 +99,7 @@ def autotune(
         try:
             launch = launcher(choice)
             timed.append(Tuning(choice, _time(launch, args), False, launch))
-        except CheckError:
+        except (CheckError, InternalError):
             raise
         except Error as error:
             refusals.append(error)

@@ -10,7 +10,7 @@ from anylane.api.binding.keys import Key
 from anylane.api.constants import by_key
 from anylane.api.program import Program
 from anylane.api.readers import StoredSource
-from anylane.errors import Error
+from anylane.errors import Error, OwnFaults
 
 if TYPE_CHECKING:
     from anylane.backends.layout import Output
@@ -43,12 +43,11 @@ class Translation:
     def attempt(self, program: Program) -> Outcome:
         constants = {}
         try:
-            constants = self.constants_of(program)
-            result = program.specialize(constants).emit(self.target, **self.options)
+            with OwnFaults():
+                constants = self.constants_of(program)
+                result = program.specialize(constants).emit(self.target, **self.options)
         except Error as error:
             return Outcome(constants=(*constants,), refusal=str(error).removeprefix(f"{program.name}: "))
-        except Exception as error:
-            return Outcome(constants=(*constants,), refusal=f"a fault in anylane ({error!r}); please report it")
         return Outcome(contents_of(result), result.notes, (*constants,))
 
     def attempt_all(self, sources: Sequence[StoredSource]) -> list[Outcome]:

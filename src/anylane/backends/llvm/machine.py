@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import llvmlite.binding as llvm
 
+from anylane.errors import OwnFaults
+
 
 @dataclass(frozen=True)
 class Machine:
@@ -29,6 +31,7 @@ class Machine:
     def converts_halves(self) -> bool:
         return "+f16c" in self.features or self.triple.startswith(("aarch64", "arm64"))
 
+    @OwnFaults()
     def compile(self, text: str) -> bytes:
         """An object file. Each module has a context of its own, since a context never frees its constants."""
         target = _target_machine(self)

@@ -16,10 +16,12 @@ from anylane.backends.spirv.requirements import check_target, describe_layout
 from anylane.backends.spirv.spellings import SPELLINGS
 from anylane.backends.spirv.stages import stage_of
 from anylane.backends.spirv.writer import Writer
+from anylane.errors import OwnFaults
 from anylane.ir import Module
 from anylane.passes.threads.carried_results import carry_loop_results
 
 
+@OwnFaults()
 def emit(module: Module, target: Target, launch: Launch | None = None) -> Output:
     check_target(target)
     stage = stage_of(module)

@@ -16,10 +16,12 @@ from anylane.backends.wgsl.notes import notes_on
 from anylane.backends.wgsl.requirements import check_target, describe_layout
 from anylane.backends.wgsl.scope import Scope
 from anylane.backends.wgsl.writer import write_module
+from anylane.errors import OwnFaults
 from anylane.ir import Module
 from anylane.ir.rays import refuse_rays
 
 
+@OwnFaults()
 def emit(module: Module, target: Target, launch: Launch | None = None) -> Output:
     target = with_standard_names(target)
     check_target(target)

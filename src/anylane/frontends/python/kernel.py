@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import TypeVar
 
+from anylane.errors import OwnFaults
 from anylane.frontends.python import parameters
 from anylane.frontends.python.builder import KernelBuilder
 from anylane.frontends.python.conversions import assignable
@@ -57,6 +58,7 @@ def interface_of(kernel: Sequence[Parameter], forms: Sequence[Form | None], grou
     return Interface("compute", (*resources, block), group_size, (subgroup.SIZE,))
 
 
+@OwnFaults()
 def compile_kernel(
     definition: Definition,
     kernel: Sequence[Parameter],

@@ -10,6 +10,7 @@ from dataclasses import replace
 import llvmlite.binding as llvm
 
 from anylane.backends.llvm.machine import Machine
+from anylane.errors import OwnFaults
 from anylane.runtime.shared.code_cache import cached
 
 _HAS_JITLINK = sys.platform != "win32"
@@ -26,6 +27,7 @@ def compile_cached(text: str, machine: Machine) -> bytes:
     return cached(key, lambda: machine.compile(text))
 
 
+@OwnFaults()
 def compile_and_load(text: str, machine: Machine, name: str) -> LoadedFunction:
     if not _HAS_JITLINK:
         # The older linker is not reliable with COFF. The calling convention stays that of Windows.

@@ -20,6 +20,7 @@ from anylane.backends.llvm.simd.preparation import (
 )
 from anylane.backends.llvm.simd.subgroups import widen_bfloat_reductions
 from anylane.backends.llvm.simd.width import choose_lanes
+from anylane.errors import OwnFaults
 from anylane.ir import BF16, F16, Module
 from anylane.mathlib import expand_maths
 from anylane.passes.cleanup.dead_code import remove_dead_code
@@ -32,6 +33,7 @@ from anylane.passes.threads.predicate import predicate_barriers
 __all__ = ["ENTRY_POINT", "Kernel", "write_kernel"]
 
 
+@OwnFaults()
 def write_kernel(module: Module, machine: Machine, fast_math: bool = False, aliased: bool = True) -> Kernel:
     """`module` has no resources but buffers, and is launched in whole groups.
 
