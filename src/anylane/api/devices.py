@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import importlib
+import os
+import threading
 
 from anylane.errors import DeviceError
 from anylane.runtime import Device
@@ -18,13 +20,20 @@ DEVICES = {
 
 
 _opened: dict[str, Device] = {}
+_opening = threading.RLock()
+"""One for all devices, since `vulkan` and `webgpu` may start the same driver."""
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_opening.acquire, after_in_parent=_opening.release, after_in_child=_opening.release)
 
 
 def open_device(name: str) -> Device:
     if name not in DEVICES:
         raise DeviceError(f"there is no device {name!r}; {suggest(str(name), DEVICES)}")
     if name not in _opened:
-        _opened[name] = importlib.import_module(DEVICES[name]).open_device()
+        with _opening:
+            if name not in _opened:
+                _opened[name] = importlib.import_module(DEVICES[name]).open_device()
     return _opened[name]
 
 
