@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,8 +12,10 @@ from typing import Any
 import wgpu
 
 from anylane.backends import Target
+from anylane.backends.driver_faults import faults_of
 from anylane.backends.layout import camel_case
 from anylane.errors import DeviceError
+from anylane.runtime.webgpu.queue import Queue
 from anylane.wording import DRIVER_ADVICE
 
 ADAPTER_FORMATS = "texture-adapter-specific-format-features"
@@ -30,7 +33,7 @@ _LOST = (
 
 
 class Adapter:
-    """After a GPU is reset, `device` is a new object, and what was made with the old one is gone."""
+    """After a GPU is reset, `device` and `queue` are new objects, and what was made with the old ones is gone."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
@@ -44,8 +47,10 @@ class Adapter:
             self.device: Any = adapter.request_device_sync(required_features=features, required_limits=adapter.limits)
         except (RuntimeError, OSError, wgpu.GPUError) as error:
             raise DeviceError(f"WebGPU found no adapter ({_one_line(error)}); {DRIVER_ADVICE}") from error
+        self.queue = Queue(self.device)
         self.description = str(adapter.summary)
-        self.is_old_lavapipe = "llvmpipe" in self.description and adapter.info["description"] < "Mesa 26"
+        version = re.search(r"\d+", adapter.info["description"])
+        self.faults = faults_of(adapter.info["device"], int(version[0]) if version else 0)
         self.limits: dict[str, int] = {camel_case(name): amount for name, amount in self.device.limits.items()}
         self.features = frozenset(features)
         self._is_lost = False

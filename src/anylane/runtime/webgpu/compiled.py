@@ -79,7 +79,6 @@ class Transfers:
         self._allocations = allocations
         self._written_buffers: list[tuple[Any, Bytes]] = []
         self._written_textures: list[tuple[Any, Texture]] = []
-        self._resident: Any = None
         bound = {binding: self._upload(binding) for binding in self._layout.bindings}
         self._hidden = next((bound[binding]["buffer"] for binding in bound if binding.name == PARAMETERS), None)
         self.groups = [
@@ -123,7 +122,6 @@ class Transfers:
             )
         if isinstance(data, Resident):
             assert isinstance(data.memory, WebGpuMemory)
-            self._resident = data.memory.buffer
             return {"buffer": data.memory.buffer, "size": min(size, data.memory.buffer.size)}
         usage |= wgpu.BufferUsage.COPY_DST | wgpu.BufferUsage.COPY_SRC
         buffer = self._device.create_buffer(size=size, usage=usage, mapped_at_creation=True)
@@ -136,10 +134,10 @@ class Transfers:
         return {"buffer": buffer}
 
     def download(self) -> None:
-        if self._resident is not None and not self._written_buffers:
-            # Reading is the one sure way to wait, and a launch has finished when it returns.
-            self._device.queue.read_buffer(self._resident, 0, WORD)
+        queue = self._adapter.queue
         for buffer, data in self._written_buffers:
-            data[:] = np.frombuffer(self._device.queue.read_buffer(buffer), np.uint8, len(data))
+            queue.read_buffer(buffer, data)
         for texture, element in self._written_textures:
-            textures.download(self._device, texture, element.levels[0])
+            queue.read_texture(texture, element.levels[0])
+        if not self._written_buffers:
+            queue.wait()

@@ -99,14 +99,14 @@ class WebGpuDrawing:
                 render.set_bind_group(group, each.groups[group])
             self._send_vertices(render, draw, allocations)
             render.end()
-            self._device.queue.submit([encoder.finish()])
+            self._adapter.queue.submit(encoder)
 
             for each in transfers:
                 each.download()
             for texture, image in zip(targets, draw.targets, strict=True):
-                textures.download(self._device, texture, image.levels[0])
+                self._adapter.queue.read_texture(texture, image.levels[0])
             if depth and draw.depth is not None:
-                textures.download(self._device, depth, draw.depth)
+                self._adapter.queue.read_texture(depth, draw.depth)
         for _, bound in chosen:
             bound.memory.write_back()
 
@@ -199,7 +199,7 @@ class WebGpuDrawing:
         render.set_bind_group(0, self._device.create_bind_group(layout=layout, entries=entries))
         render.draw(3)
         render.end()
-        self._device.queue.submit([encoder.finish()])
+        self._adapter.queue.submit(encoder)
         return depth
 
 

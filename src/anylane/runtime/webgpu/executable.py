@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
+from anylane.backends.driver_faults import CUTS_LOOPS_SHORT
 from anylane.errors import Finding
 from anylane.ir import Module
 from anylane.runtime import Arguments, Executable, Grid
@@ -27,6 +28,7 @@ from anylane.runtime.webgpu.shader import Shader
 class WebGpuDevice:
     def __init__(self) -> None:
         self._adapter = Adapter()
+        self._cuts_loops = CUTS_LOOPS_SHORT in self._adapter.faults
 
     @property
     def description(self) -> str:
@@ -37,11 +39,11 @@ class WebGpuDevice:
 
     def prepare(self, module: Module, fast_math: bool) -> Executable:
         prepare = partial(WebGpuExecutable, self._adapter, fast_math=fast_math)
-        return watch_launches(module, prepare) if self._adapter.is_old_lavapipe else prepare(module)
+        return watch_launches(module, prepare) if self._cuts_loops else prepare(module)
 
     def prepare_drawing(self, stages: Sequence[Module], state: RenderState, fast_math: bool) -> Drawing:
         prepare = partial(WebGpuDrawing, self._adapter, state=state, fast_math=fast_math)
-        return WatchedDrawing(stages, prepare) if self._adapter.is_old_lavapipe else prepare(stages)
+        return WatchedDrawing(stages, prepare) if self._cuts_loops else prepare(stages)
 
 
 class WebGpuExecutable:
@@ -62,12 +64,11 @@ class WebGpuExecutable:
         return ()
 
     def _dispatch(self, pipeline: Any, groups: Sequence[Any], counts: tuple[int, ...]) -> None:
-        device = self._adapter.device
-        encoder = device.create_command_encoder()
+        encoder = self._adapter.device.create_command_encoder()
         compute = encoder.begin_compute_pass()
         compute.set_pipeline(pipeline)
         for number, group in enumerate(groups):
             compute.set_bind_group(number, group)
         compute.dispatch_workgroups(*counts)
         compute.end()
-        device.queue.submit([encoder.finish()])
+        self._adapter.queue.submit(encoder)

@@ -34,8 +34,11 @@ class WebGpuMemory(Memory):
         return self._buffer
 
     def read(self) -> Bytes:
-        with self._adapter.session():
-            return np.frombuffer(self._adapter.device.queue.read_buffer(self.buffer), np.uint8, self.size).copy()
+        data = np.empty(self.size, np.uint8)
+        if self.size:
+            with self._adapter.session():
+                self._adapter.queue.read_buffer(self.buffer, data)
+        return data
 
     def write(self, data: Bytes) -> None:
         if self.size:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import wgpu
-from numpy.typing import NDArray
 
 from anylane.backends.layout import Entry, StorageTextureEntry, TextureEntry, sampler_descriptor
 from anylane.backends.wgsl.textures import beyond_webgpu, may_filter
@@ -111,10 +110,3 @@ def create_view(texture: Any, entry: Entry) -> Any:
     assert isinstance(entry, TextureEntry | StorageTextureEntry)
     levels = 1 if isinstance(entry, StorageTextureEntry) else texture.mip_level_count
     return texture.create_view(dimension=entry.view_dimension, mip_level_count=levels)
-
-
-def download(device: Any, texture: Any, level: NDArray[Any]) -> None:
-    _, height, planes = texture.size
-    rows = {"bytes_per_row": level.nbytes // (height * planes), "rows_per_image": height}
-    data = device.queue.read_texture({"texture": texture}, rows, texture.size)
-    level[...] = np.frombuffer(data, level.dtype).reshape(level.shape)

@@ -1,0 +1,153 @@
+"""Every fault of a driver that anylane works around, so that a remedy can go when its driver has.
+
+Most remedies cost next to nothing, and are always applied, since emitted code may meet any driver. The two that have
+names here cost more, so a device applies them only if `faults_of` its driver includes them.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+LAVAPIPE = "llvmpipe"
+"""As its devices' names begin."""
+
+
+class Fault(NamedTuple):
+    driver: str
+    seen_in: tuple[int, ...]
+    """Major versions; none if the fault is known only from reports."""
+    gone_in: int | None
+    """The first version that has been seen to be without it. All before are taken to have it."""
+    fault: str
+    remedy: str
+    where: str
+    """The remedy's module under `anylane`, and its name there."""
+
+
+CUTS_LOOPS_SHORT = Fault(
+    LAVAPIPE, (22,), 26,
+    "Ends a thread's loops after 65,535 iterations in all",
+    "Notice it, and raise DeviceError",
+    "runtime.shared.loop_limit:LoopWatch",
+)  # fmt: skip
+LOSES_LOOP_RESULTS = Fault(
+    LAVAPIPE, (22,), 26,
+    "Zeroes what a thread loaded in a loop that it left before its neighbours",
+    "Carry a loop's results in its parameters",
+    "passes.threads.carried_results:carry_loop_results",
+)  # fmt: skip
+
+FAULTS = (
+    CUTS_LOOPS_SHORT,
+    LOSES_LOOP_RESULTS,
+    Fault(
+        LAVAPIPE, (22,), None,
+        "Narrows a comparison of a sign-extended integer with a constant wrongly",
+        "Narrow it first",
+        "ir.folding:_compare_extension",
+    ),
+    Fault(
+        LAVAPIPE, (22,), None,
+        "Truncates and rounds doubles wrongly",
+        "Build both from floor",
+        "backends.spirv.rules:_round_by_floor",
+    ),
+    Fault(
+        LAVAPIPE, (22,), None,
+        "Never lets the unused lanes of a partial wave leave a loop in which they wait for their turn",
+        "Leave such a loop together",
+        "frontends.dxil.operations.waves:_by_partition",
+    ),
+    Fault(
+        LAVAPIPE, (22,), None,
+        "Leaves perspective out when it evaluates an input at an offset",
+        "Work that out from derivatives",
+        "passes.graphics.evaluation:offsets_by_derivatives",
+    ),
+    Fault(
+        LAVAPIPE, (22,), None,
+        "Gives all lanes the size of one lane's mip level",
+        "Compute it from the size of the first level",
+        "passes.textures.native:guarded_size",
+    ),
+    Fault(
+        LAVAPIPE, (22, 26), None,
+        "Takes a division by a constant zero to be undefined",
+        "Multiply by an infinity",
+        "backends.wgsl.rules:_divide_by_zero",
+    ),
+    Fault(
+        LAVAPIPE, (26,), None,
+        "Gives all lanes the length of the first lane's element of a buffer array",
+        "Measure one buffer at a time",
+        "backends.spirv.descriptor_arrays:measure_uniformly",
+    ),
+    Fault(
+        LAVAPIPE, (26,), None,
+        "Mixes up an array of inputs or outputs with what shares its locations",
+        "Give each row a variable",
+        "passes.graphics.ports:split_rows",
+    ),
+    Fault(
+        LAVAPIPE, (26,), None,
+        "Aborts as it compiles a store of a computed bool to a mesh shader's output",
+        "Store constants, under a branch",
+        "backends.spirv.stages.mesh:_cull_by_branches",
+    ),
+    Fault(
+        LAVAPIPE, (26,), None,
+        "Writes barycentrics over another ray's payload if a pipeline has no hit shader",
+        "Add one that is never run",
+        "runtime.vulkan.tracing:_SPARE",
+    ),
+    Fault(
+        "NVIDIA", (), None,
+        "Offers ray tracing where its library for that is missing, as in many containers, and then cannot start",
+        "Open the device again without it",
+        "runtime.vulkan.gpu:Gpu._open",
+    ),
+    Fault(
+        "wgpu", (29,), None,
+        "Aborts the process on finding its device lost",
+        "Submit and wait on a thread that can be given up",
+        "runtime.webgpu.aborts:survive",
+    ),
+    Fault(
+        "wgpu", (29,), None,
+        "Does not clear workgroup memory",
+        "Clear it in the code",
+        "passes.memory.clear_shared:clear_shared_memory",
+    ),
+    Fault(
+        "wgpu", (29,), None,
+        "Ends a fragment at a discard, which spoils its neighbours' derivatives",
+        "Discard last",
+        "backends.wgsl.stage_rules:_LateDiscard",
+    ),
+    Fault(
+        "wgpu", (29,), None,
+        "Leaves the remainder of a negative integer to Vulkan, where it is undefined",
+        "Compute it from the quotient",
+        "passes.numbers.arithmetic:signed_remainder",
+    ),
+    Fault(
+        "wgpu", (29,), None,
+        "Leaves a shift by the width or more to the GPU",
+        "Mask the amount",
+        "backends.wgsl.expressions:Expressions._arithmetic",
+    ),
+    Fault(
+        "wgpu", (29,), None,
+        "Makes != false for a NaN",
+        "Negate ==",
+        "backends.wgsl.expressions:Expressions._unequal",
+    ),
+)  # fmt: skip
+
+
+def faults_of(device_name: str, major_version: int) -> frozenset[Fault]:
+    return frozenset(
+        fault
+        for fault in FAULTS
+        if device_name.startswith(fault.driver) and (fault.gone_in is None or major_version < fault.gone_in)
+    )
