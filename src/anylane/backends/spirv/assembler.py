@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from anylane.backends import Target
-from anylane.backends.spirv.features import EXTENSION_OF, FEATURE_OF, VERSION_OF, has
+from anylane.backends.spirv.features import EXTENSION_OF, FEATURE_OF, PORTABILITY_SUBSET, VERSION_OF, has
 from anylane.backends.spirv.grammar import (
     AddressingModel,
     Capability,
@@ -87,6 +87,11 @@ class Assembler:
                 "choose another target or device"
             )
         self.features.add(feature)
+
+    def need_whole_vulkan(self, feature: str) -> None:
+        """For a part of Vulkan that is a feature only in the portability subset."""
+        if has(self.target, PORTABILITY_SUBSET):
+            self.need_feature(feature)
 
     def need(self, capability: Capability) -> None:
         if capability not in self._capabilities:

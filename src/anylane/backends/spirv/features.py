@@ -31,6 +31,14 @@ RAY_PIPELINE = "rayTracingPipeline"
 PRIMITIVE_CULLING = "rayTraversalPrimitiveCulling"
 ACCELERATION_STRUCTURES = "accelerationStructure"
 BUFFER_ADDRESSES = "bufferDeviceAddress"
+PORTABILITY_SUBSET = "VK_KHR_portability_subset"
+COMPARISON_SAMPLERS = "mutableComparisonSamplers"
+SAMPLER_BIAS = "samplerMipLodBias"
+INTERPOLATION_FUNCTIONS = "shaderSampleRateInterpolationFunctions"
+ISOLINES = "tessellationIsolines"
+POINT_MODE = "tessellationPointMode"
+MAY_BE_WITHHELD = frozenset([COMPARISON_SAMPLERS, SAMPLER_BIAS, INTERPOLATION_FUNCTIONS, ISOLINES, POINT_MODE])
+"""What anylane uses of the portability subset's features. Only a target with that extension can lack them."""
 SUBGROUP_OPERATIONS = {
     Capability.GroupNonUniform: "VK_SUBGROUP_FEATURE_BASIC_BIT",
     Capability.GroupNonUniformBallot: "VK_SUBGROUP_FEATURE_BALLOT_BIT",
@@ -183,12 +191,13 @@ VERSION_OF = dict.fromkeys((Capability.MeshShadingEXT, Capability.RayQueryKHR, C
 """The SPIR-V that a capability needs. Its Vulkan extension brings that to Vulkan 1.1, through VK_KHR_spirv_1_4."""
 
 _ONLY_BY_NAME = frozenset(
-    [ZEROED_BUFFERS, ZEROED_IMAGES, NULL_DESCRIPTORS, SIZE_CONTROL, FULL_SUBGROUPS, RECONVERGENCE]
+    [ZEROED_BUFFERS, ZEROED_IMAGES, NULL_DESCRIPTORS, SIZE_CONTROL, FULL_SUBGROUPS, RECONVERGENCE, PORTABILITY_SUBSET]
     + [feature for features in FLOAT_CONTROLS.values() for feature in features.values()]
 )
 """No program needs these to be expressed, so a target that lists no features is not taken to have them."""
 USABLE_FEATURES = _ONLY_BY_NAME.union(
     FEATURE_OF.values(),
+    MAY_BE_WITHHELD,
     [PRIMITIVE_CULLING, ACCELERATION_STRUCTURES, BUFFER_ADDRESSES],
     [ROBUST_BUFFERS, BUFFER_ATOMICS_64, SHARED_ATOMICS_64, SUBGROUP_TYPES],
     [VERTEX_STORES, FRAGMENT_STORES, DUAL_SOURCE, LARGE_POINTS, PRIMITIVE_RATE, MESH_SHADER, TASK_SHADER, MESH_RATE],

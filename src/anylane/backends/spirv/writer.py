@@ -9,17 +9,17 @@ from anylane.backends import Target
 from anylane.backends.bindings import Place
 from anylane.backends.spirv.assembler import Assembler, Id, put
 from anylane.backends.spirv.features import FLOAT_CONTROLS, RECONVERGENCE, has
+from anylane.backends.spirv.float_controls import float_modes
 from anylane.backends.spirv.grammar import BuiltIn, ExecutionMode, ExecutionModel, Glsl, Opcode, StorageClass
 from anylane.backends.spirv.variables import Variables
 from anylane.errors import UnsupportedError
-from anylane.ir import F32, TRUE, Const, Function, Inst, Module, Op, Region, Resource, Type, Value, ops
+from anylane.ir import TRUE, Const, Function, Inst, Module, Op, Region, Resource, Type, Value, ops
 
 Spelled = Id | Sequence[Id] | None
 Spelling = Callable[["Writer", Inst], Spelled]
 """Writes an instruction, and gives the ids of its results."""
 
 _NO_HINT = 0
-_FLOAT_MODES = ExecutionMode.SignedZeroInfNanPreserve, ExecutionMode.DenormPreserve, ExecutionMode.RoundingModeRTE
 
 
 class _Join(NamedTuple):
@@ -64,16 +64,10 @@ class Writer:
     def _hold_to_the_ir(self, entry: Id) -> None:
         """Ask for IEEE arithmetic and for threads that meet again, as far as the target can give them."""
         asm = self.asm
-        for mode, (capability, features) in zip(_FLOAT_MODES, FLOAT_CONTROLS.items(), strict=True):
-            used = {type: feature for type, feature in features.items() if type in self._types}
-            # Keeping f32 denormals is slow on some GPUs, and neither Direct3D nor Metal promises it.
-            if mode is ExecutionMode.DenormPreserve:
-                used.pop(F32, None)
-            for type, feature in used.items():
-                if has(self.target, feature):
-                    asm.need_feature(feature)
-                    asm.need(capability)
-                    asm.execution_mode(entry, mode, type.bits)
+        for control, type in float_modes(self._types, self.target):
+            asm.need_feature(FLOAT_CONTROLS[control][type])
+            asm.need(control)
+            asm.execution_mode(entry, ExecutionMode[control.name], type.bits)
         if has(self.target, RECONVERGENCE) and any(op.convergent for op in self.module.ops):
             asm.need_feature(RECONVERGENCE)
             asm.extensions.add("SPV_KHR_maximal_reconvergence")

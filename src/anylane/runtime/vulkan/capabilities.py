@@ -5,16 +5,20 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
+from anylane.backends.driver_faults import LOSES_LOOP_RESULTS, faults_of
 from anylane.backends.spirv.features import (
     ACCELERATION_STRUCTURES,
+    MAY_BE_WITHHELD,
+    PORTABILITY_SUBSET,
     RECONVERGENCE,
     ROBUST_BUFFERS,
     SIZE_CONTROL,
     USABLE_FEATURES,
     ZEROED_BUFFERS,
 )
+from anylane.backends.spirv.float_controls import INDEPENDENCE
 from anylane.errors import DeviceError, UnsupportedError
-from anylane.runtime.vulkan import vk
+from anylane.runtime.vulkan import portability, vk
 from anylane.runtime.vulkan.instance import properties_of
 from anylane.wording import suggest
 
@@ -46,13 +50,13 @@ _FEATURE_STRUCTURES = {
 """Each with the extension that brings it, unless Vulkan 1.1 has it."""
 _FLOAT_CONTROLS = "VK_KHR_shader_float_controls"
 MIRROR_ONCE = "VK_KHR_sampler_mirror_clamp_to_edge"
-_OTHER_EXTENSIONS = _FLOAT_CONTROLS, MIRROR_ONCE, "VK_KHR_portability_subset", "VK_KHR_create_renderpass2"
+_OTHER_EXTENSIONS = _FLOAT_CONTROLS, MIRROR_ONCE, "VK_KHR_create_renderpass2"
 """The shading rate's extension needs the last."""
 _SUBGROUP_FEATURES = {name for name in USABLE_FEATURES if name.startswith("VK_SUBGROUP_FEATURE_")}
 _RECONVERGENCE_EXTENSION, _RECONVERGENCE_STRUCTURE = "VK_KHR_shader_maximal_reconvergence", 1000434000
 _FOR_RAYS = "VK_KHR_deferred_host_operations", "VK_KHR_spirv_1_4"
 """Mesh shaders need the last too."""
-_NEW_MESA = 26 << 22
+_MAJOR_SHIFT = 22
 _FOR_DRAWING = "fullDrawIndexUint32"
 
 
@@ -70,20 +74,19 @@ class Capabilities:
         offered = {vk.text(each.extensionName) for each in listed}
         if ACCELERATION_STRUCTURES in without:
             offered -= set(_RAY_STRUCTURES.values())
-        self.features = self._wanted & offered
+        self.features = offered & (self._wanted | {PORTABILITY_SUBSET})
         """An extension that has no feature stands for one."""
         self.extensions = sorted(
             offered.intersection([*_FEATURE_STRUCTURES.values(), *_OTHER_EXTENSIONS, *_FOR_RAYS, *self.features])
         )
         self.properties = properties_of(physical)
-        self.is_old_lavapipe = (
-            vk.text(self.properties.deviceName).startswith("llvmpipe") and self.properties.driverVersion < _NEW_MESA
-        )
+        self.faults = faults_of(vk.text(self.properties.deviceName), self.properties.driverVersion >> _MAJOR_SHIFT)
+        self.is_old_lavapipe = LOSES_LOOP_RESULTS in self.faults
         self.limits = _numbers(self.properties.limits)
         if _MESH_EXTENSION in self.extensions:
             self.limits |= _numbers(self._query("MeshShader", "EXT").pointer[0])
         self.largest_allocation: int = self._query("Maintenance3").maxMemoryAllocationSize
-        self.enabled = self._enable_features(self._enable_reconvergence(offered))
+        self.enabled = self._enable_features(self._enable_reconvergence(offered, self._enable_subset()))
         """The chain of structures that turns them on."""
         if _FLOAT_CONTROLS in self.extensions:
             self._find_float_controls()
@@ -99,13 +102,27 @@ class Capabilities:
                 f"the draw needs {name} to be {needed}, but this device has {self.limits[name]}; ask for less"
             )
 
-    def _enable_reconvergence(self, offered: Collection[str]) -> Any:
+    def _enable_subset(self) -> Any:
+        """A device that is not a portability subset has all of its features, unless some are to be left unused."""
+        if PORTABILITY_SUBSET not in self.extensions:
+            self.features |= MAY_BE_WITHHELD & self._wanted
+            self.features |= set() if self._wanted >= MAY_BE_WITHHELD else {PORTABILITY_SUBSET}
+            return None
+        self.limits[portability.STRIDE_ALIGNMENT] = portability.stride_alignment(self._physical)
+        self._subset = portability.features_structure()
+        vk.getPhysicalDeviceFeatures2(self._physical, vk.PhysicalDeviceFeatures2(pNext=self._subset))
+        self.features |= {name for name in MAY_BE_WITHHELD & self._wanted if getattr(self._subset, name)}
+        return self._subset
+
+    def _enable_reconvergence(self, offered: Collection[str], rest: Any) -> Any:
         """The `vulkan` package is older than this feature, so another structure with one flag stands for its own."""
         if RECONVERGENCE not in self._wanted or _RECONVERGENCE_EXTENSION not in offered:
-            return None
+            return rest
         self.features.add(RECONVERGENCE)
         self.extensions.append(_RECONVERGENCE_EXTENSION)
-        return vk.PhysicalDeviceProtectedMemoryFeatures(sType=_RECONVERGENCE_STRUCTURE, protectedMemory=True)
+        return vk.PhysicalDeviceProtectedMemoryFeatures(
+            sType=_RECONVERGENCE_STRUCTURE, pNext=rest, protectedMemory=True
+        )
 
     def _enable_features(self, last: Any) -> Any:
         chain: list[Any] = [last]
@@ -129,13 +146,8 @@ class Capabilities:
 
     def _find_float_controls(self) -> None:
         controls = self._query("FloatControls")
-        offered = {name for name in self._wanted if getattr(controls, name, False)}
-        # Unless each width has its own mode, asking for one in only some widths is an error.
-        independent = vk.SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL
-        for kind, independence in (("Denorm", "denormBehavior"), ("RoundingMode", "roundingMode")):
-            if getattr(controls, f"{independence}Independence") != independent:
-                offered = {name for name in offered if kind not in name}
-        self.features |= offered
+        self.features |= {name for name in self._wanted if getattr(controls, name, False)}
+        self.limits |= {name: getattr(controls, name) for name in INDEPENDENCE.values()}
 
     def _find_subgroups(self) -> None:
         subgroups = self._query("Subgroup")

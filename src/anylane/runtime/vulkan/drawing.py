@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cache, lru_cache, partial
 from math import prod
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from anylane.errors import UnsupportedError
 from anylane.ir import Module, Size, SystemValue
+from anylane.ir.sizes import round_up
 from anylane.passes.graphics.link import without_routing
 from anylane.passes.graphics.render_targets import keep_targets, written_targets
 from anylane.runtime import Arguments
-from anylane.runtime.drawing import Draw, RenderState, Viewport
+from anylane.runtime.drawing import Draw, RenderState, VertexBuffer, Viewport
 from anylane.runtime.shared.kept import MOST_KEPT
 from anylane.runtime.shared.launches import (
     describe_stage,
@@ -29,6 +32,7 @@ from anylane.runtime.vulkan.descriptors import Transfers, upload_stages
 from anylane.runtime.vulkan.gpu import Gpu, Settings, current_gpu
 from anylane.runtime.vulkan.graphics_pipeline import GraphicsPipeline, VertexLayout
 from anylane.runtime.vulkan.images import bytes_of
+from anylane.runtime.vulkan.portability import STRIDE_ALIGNMENT
 from anylane.runtime.vulkan.shader import Code, Shader
 
 
@@ -44,6 +48,7 @@ class VulkanDrawing:
         gpu = current_gpu(self._settings)
         if not gpu.can_draw:
             raise UnsupportedError("this Vulkan device cannot draw; choose another with $ANYLANE_VULKAN_DEVICE")
+        draw = replace(draw, vertex_buffers=[_with_aligned_rows(gpu, each) for each in draw.vertex_buffers])
         extent = draw.extent
         gpu.offers.check_limit("maxFramebufferWidth", extent.width)
         gpu.offers.check_limit("maxFramebufferHeight", extent.height)
@@ -79,6 +84,13 @@ def _fit_to_frame(stages: Sequence[Module], fast_math: bool, targets: int, viewp
     single = {SystemValue.LAYER} if viewports > 1 else {SystemValue.LAYER, SystemValue.VIEWPORT_INDEX}
     producer, fragment = without_routing(stages[-2], stages[-1], single)
     return [Shader(module, fast_math) for module in (*stages[:-2], producer, keep_targets(fragment, targets))]
+
+
+def _with_aligned_rows(gpu: Gpu, buffer: VertexBuffer) -> VertexBuffer:
+    if (stride := round_up(buffer.stride, gpu.offers.limits.get(STRIDE_ALIGNMENT, 1))) == buffer.stride:
+        return buffer
+    rows = np.pad(buffer.data.reshape(-1, buffer.stride), ((0, 0), (0, stride - buffer.stride)))
+    return buffer._replace(data=rows.reshape(-1), stride=stride)
 
 
 def _check_groups(gpu: Gpu, first: Code, groups: Size) -> None:

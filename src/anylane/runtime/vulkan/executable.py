@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
+from anylane.backends.driver_faults import CUTS_LOOPS_SHORT
 from anylane.ir import Module
 from anylane.runtime import Arguments, Executable
 from anylane.runtime.drawing import Drawing, RenderState
@@ -23,7 +24,7 @@ class VulkanDevice:
         self._settings = Settings.from_environment()
         offers = current_gpu(self._settings).offers
         self.description = vk.text(offers.properties.deviceName)
-        self._cuts_loops = offers.is_old_lavapipe
+        self._cuts_loops = CUTS_LOOPS_SHORT in offers.faults
 
     def allocate(self, size: int) -> VulkanMemory:
         return VulkanMemory(current_gpu(self._settings), size)

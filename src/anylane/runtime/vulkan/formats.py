@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from typing import Any
 
+from anylane.backends.spirv.features import COMPARISON_SAMPLERS, SAMPLER_BIAS
 from anylane.errors import LaunchError
 from anylane.ir import Kind, Resource, Shape
 from anylane.ir.formats import Encoding, Format, implied_format
@@ -46,6 +47,8 @@ def has_sampler(gpu: Gpu, sampler: object, resource: Resource, queried: bool) ->
     return (
         (Address.BORDER not in sampler.address or sampler.border in BORDERS)
         and (Address.MIRROR_ONCE not in sampler.address or MIRROR_ONCE in gpu.offers.extensions)
+        and (not resource.comparison or COMPARISON_SAMPLERS in gpu.offers.features)
+        and (not sampler.bias or SAMPLER_BIAS in gpu.offers.features)
         and abs(sampler.bias) <= gpu.offers.limits["maxSamplerLodBias"]
         and not (queried and sampler.mip_filter == "nearest")
     )

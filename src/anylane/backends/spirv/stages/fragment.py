@@ -8,7 +8,7 @@ from dataclasses import replace
 from anylane.backends import Target
 from anylane.backends.launch import Launch
 from anylane.backends.spirv.assembler import Id
-from anylane.backends.spirv.features import DUAL_SOURCE, allows
+from anylane.backends.spirv.features import DUAL_SOURCE, INTERPOLATION_FUNCTIONS, allows
 from anylane.backends.spirv.grammar import (
     BuiltIn,
     Capability,
@@ -157,6 +157,7 @@ def _derivative(w: Writer, inst: Inst) -> Id:
 
 def _evaluate(w: Writer, inst: Inst) -> Id:
     w.asm.need(Capability.InterpolationFunction)
+    w.asm.need_whole_vulkan(INTERPOLATION_FUNCTIONS)
     where = inst.args[3:]
     operands = [w.pack(w.type(where[0].type), w.ids(where))] if where else []
     return w.glsl(_EVALUATIONS[inst.op], w.type(F32), point_at(w, inst, StorageClass.Input), *operands)

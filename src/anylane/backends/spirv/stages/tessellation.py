@@ -9,6 +9,7 @@ from functools import partial
 
 from anylane.backends.spirv import ports
 from anylane.backends.spirv.assembler import Id
+from anylane.backends.spirv.features import ISOLINES, POINT_MODE
 from anylane.backends.spirv.grammar import Capability, ExecutionMode, ExecutionModel, Opcode, Scope, StorageClass
 from anylane.backends.spirv.stages import graphics
 from anylane.backends.spirv.stages.stage import Stage
@@ -35,6 +36,8 @@ def _barrier(w: Writer, inst: Inst) -> None:
 
 def _declare_domain(w: Writer, entry: Id) -> None:
     w.asm.need(Capability.Tessellation)
+    if w.module.primitives.domain is Domain.ISOLINE:
+        w.asm.need_whole_vulkan(ISOLINES)
     w.asm.execution_mode(entry, _DOMAINS[w.module.primitives.domain])
     graphics.declare(w, entry)
 
@@ -46,6 +49,7 @@ def _declare_hull(w: Writer, entry: Id) -> None:
     asm.execution_mode(entry, _SPACINGS[primitives.spacing])
     asm.execution_mode(entry, ExecutionMode.VertexOrderCw if primitives.clockwise else ExecutionMode.VertexOrderCcw)
     if primitives.makes is Primitive.POINT:
+        asm.need_whole_vulkan(POINT_MODE)
         asm.execution_mode(entry, ExecutionMode.PointMode)
 
 
