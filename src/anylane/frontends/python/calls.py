@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import inspect
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from anylane.frontends.python.standard import make_vector
 from anylane.frontends.python.values import describe, fields_of, is_number, is_static, known
 from anylane.language import types
 from anylane.language.functions import Definition, Function
+from anylane.language.routines import routine_of
 from anylane.wording import listing
 
 _AT_COMPILE_TIME = (np.finfo, np.iinfo, isinstance, str)
@@ -37,10 +38,16 @@ class Calls(Expressions):
     def run(self, arguments: dict[str, Any]) -> Any:
         raise NotImplementedError
 
+    def call_routine(self, routine: Callable[..., object], node: ast.Call) -> Any:
+        raise NotImplementedError
+
     def _Call(self, node: ast.Call) -> Any:
-        function, args = self.evaluate(node.func), self.evaluate_all(node.args)
+        function = self.evaluate(node.func)
         if any(keyword.arg is None for keyword in node.keywords):
             raise Mistake("a kernel cannot pass **keywords; write each one out")
+        if routine := routine_of(function):
+            return self.call_routine(routine, node)
+        args = self.evaluate_all(node.args)
         keywords = {str(keyword.arg): self.evaluate(keyword.value) for keyword in node.keywords}
         if isinstance(function, Method):
             function, args = function.function, (function.owner, *args)

@@ -11,6 +11,7 @@ import numpy as np
 
 from anylane.frontends.python.source import Mistake
 from anylane.frontends.python.values import (
+    Choice,
     HeldFloat,
     HeldInt,
     Lanes,
@@ -136,10 +137,26 @@ def integer(b: Builder, number: Any, what: str) -> Scalar:
 def truth(b: Builder, value: Any) -> Value:
     if isinstance(value, Scalar):
         return convert(b, value, bool_)
+    if isinstance(value, Choice):
+        return _is_among(b, value, [option for option in value.options if option])
     if isinstance(value, tuple) or is_static(value):
         return Const(I1, bool(value))
     advice = "use any() or all() on it" if isinstance(value, Vector) else "test one element of it"
     raise Mistake(f"{describe(value)} is neither true nor false; {advice}")
+
+
+def _is_among(b: Builder, choice: Choice, wanted: Sequence[object]) -> Value:
+    matches = [b.eq(choice.items[0].value, index) for index, option in enumerate(choice.options) if option in wanted]
+    return reduce(b.or_, [FALSE, *matches])
+
+
+def same_choice(b: Builder, x: Any, y: Any) -> Value:
+    """Whether two values are equal, of which at least one is a `Choice`."""
+    choice, other = (x, y) if isinstance(x, Choice) else (y, x)
+    if not isinstance(other, Choice):
+        return _is_among(b, choice, [other])
+    options = dict.fromkeys(choice.options)
+    return reduce(b.or_, [b.and_(_is_among(b, x, [each]), _is_among(b, y, [each])) for each in options])
 
 
 def cast(b: Builder, value: Any, kind: ScalarType) -> Scalar | Lanes:

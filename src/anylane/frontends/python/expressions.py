@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial, reduce
 from typing import Any
 
 from anylane.frontends.python import members, operations
 from anylane.frontends.python.arrays import Slice
-from anylane.frontends.python.conversions import truth
+from anylane.frontends.python.conversions import same_choice, truth
 from anylane.frontends.python.cooperation import matrix_product
 from anylane.frontends.python.frame import Frame
 from anylane.frontends.python.messages import Field, Text
@@ -19,6 +19,7 @@ from anylane.frontends.python.sequences import MOST_UNROLLED, Indexed, indexed, 
 from anylane.frontends.python.source import Mistake
 from anylane.frontends.python.standard import dot, make_vector
 from anylane.frontends.python.values import (
+    Choice,
     Lanes,
     RunTime,
     Scalar,
@@ -172,7 +173,7 @@ class Expressions(Frame):
                 return types.Vector(kind, length)
             raise Mistake(f"al.Vector takes a type of number and a length up to {types.LONGEST_VECTOR}")
         found = members.item(self.b, owner, key)
-        return self.compilation.surroundings.lift(found) if isinstance(owner, dict) else found
+        return self.compilation.surroundings.lift(found) if isinstance(owner, Mapping) else found
 
     # Operators
 
@@ -241,12 +242,14 @@ class Expressions(Frame):
         apply = partial(operations.apply, self.b)
         if op in _NEGATIONS:
             return apply(operations.XOR, self._compare(_NEGATIONS[op], x, y), True)
+        if op in (ast.Eq, ast.NotEq, ast.Is) and (isinstance(x, Choice) or isinstance(y, Choice)):
+            return apply(operations.XOR, Scalar(bool_, same_choice(self.b, x, y)), op is ast.NotEq)
         if op is ast.Is:
             if is_number(x) and is_number(y) and not (is_static(x) and is_static(y)):
                 raise Mistake("`is` does not compare numbers; use ==")
             return x is y
         if op is ast.In:
-            matches = [self._compare(ast.Eq, x, item) for item in (y if isinstance(y, dict) else items_of(y))]
+            matches = [self._compare(ast.Eq, x, item) for item in (y if isinstance(y, Mapping) else items_of(y))]
             return reduce(partial(apply, operations.OR), matches, False)
         if op in (ast.Eq, ast.NotEq) and isinstance(x, tuple) and isinstance(y, tuple):
             pairs = [self._compare(ast.Eq, *pair) for pair in zip(x, y, strict=False)]

@@ -73,7 +73,7 @@ def join(x: Any, y: Any, mixing: bool = True) -> Any:
 
 
 def _structure(value: object) -> object:
-    return type(value), len(parts_of(value) or ()), getattr(value, "dtype", None)
+    return type(value), len(parts_of(value) or ()), getattr(value, "dtype", None), getattr(value, "options", None)
 
 
 def _join_numbers(x: Any, y: Any, mixing: bool) -> Any:

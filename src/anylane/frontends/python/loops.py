@@ -14,7 +14,7 @@ from anylane.frontends.python.joins import ANYTHING, UNSET, Junction, Unusable, 
 from anylane.frontends.python.sequences import Indexed, indexed, items_of
 from anylane.frontends.python.source import Mistake
 from anylane.frontends.python.statements import Statements
-from anylane.frontends.python.values import Aggregate, Range, Scalar, known
+from anylane.frontends.python.values import Aggregate, Range, Scalar, Struct, known
 from anylane.frontends.python.views import View
 from anylane.ir import FALSE, I1, I32, TRUE, Const, Value, Values, ops
 from anylane.language.types import i32
@@ -207,14 +207,23 @@ def _jumps_in(statements: list[ast.stmt]) -> bool:
 def _changed_in(loop: Loop, variables: dict[str, Any]) -> list[str]:
     """The variables that the loop assigns to, whole or in part. Writing to an array does not change its variable."""
     changed: dict[str, None] = {}
-    for target in ast.walk(loop):
-        if isinstance(getattr(target, "ctx", None), ast.Store):
-            owner = target
-            while isinstance(owner, ast.Subscript | ast.Attribute):
-                owner = owner.value
-            if isinstance(owner, ast.Name) and (owner is target or isinstance(variables.get(owner.id), Aggregate)):
+    for node in ast.walk(loop):
+        if isinstance(getattr(node, "ctx", None), ast.Store):
+            owner = _owner_of(node)
+            if isinstance(owner, ast.Name) and (owner is node or isinstance(variables.get(owner.id), Aggregate)):
                 changed[owner.id] = None
+        elif isinstance(node, ast.Call):
+            # A routine may assign to the fields of a record that it is given.
+            for owner in map(_owner_of, [*node.args, *(keyword.value for keyword in node.keywords)]):
+                if isinstance(owner, ast.Name) and isinstance(variables.get(owner.id), Struct):
+                    changed[owner.id] = None
     return list(changed)
+
+
+def _owner_of(node: ast.AST) -> ast.AST:
+    while isinstance(node, ast.Subscript | ast.Attribute):
+        node = node.value
+    return node
 
 
 def _carried(value: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any
@@ -104,7 +104,7 @@ def item(b: KernelBuilder, owner: Any, key: Any) -> Any:
             return span.load(b)
         place = arrays.subscript(b, owner, key)
         return place if place.shape else arrays.load(b, place)
-    if isinstance(owner, dict) and is_static(known(key)):
+    if isinstance(owner, Mapping) and is_static(known(key)):
         if known(key) not in owner:
             raise Mistake(f"there is no key {known(key)!r}; {suggest(str(known(key)), map(str, owner))}")
         return owner[known(key)]

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from anylane.errors import KernelError
 from anylane.frontends.python.joins import numbers_in
 from anylane.frontends.python.source import Mistake, Node, error_at
-from anylane.frontends.python.values import Aggregate, RunTime, Scalar, Vector, describe, parts_of
+from anylane.frontends.python.values import Aggregate, Choice, RunTime, Scalar, Vector, describe, parts_of
 from anylane.ir import I32, Access, Builder, Builtin, Const, Kind, Resource, Root, Slot, Value, ops
 from anylane.ir.sizes import WORD
 from anylane.language.functions import Definition
@@ -120,6 +120,8 @@ def _decode(value: Any, words: Iterator[int]) -> Any:
         number = bits.view(value.kind.dtype)[0]
         # By way of NumPy's shortest digits, or an f32 0.1 would show as 0.10000000149011612.
         return float(str(number)) if value.kind.is_float else number.item()
+    if isinstance(value, Choice):
+        return value.options[next(words)]
     if isinstance(value, Aggregate | tuple):
         return (list if isinstance(value, Vector) else tuple)(_decode(part, words) for part in parts_of(value) or ())
     return value

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from anylane.frontends.python import arrays, members
+from anylane.frontends.python import arrays, members, routines
 from anylane.frontends.python.arrays import Span
 from anylane.frontends.python.calls import Calls
 from anylane.frontends.python.conversions import assignable
@@ -70,6 +70,9 @@ class Targets(Calls):
         else:
             compilation.left_out |= not isinstance(holds, Const)
 
+    def call_routine(self, routine: Callable[..., object], node: ast.Call) -> Any:
+        return routines.call(self, routine, node)
+
     def set_variable(self, name: str, value: Any) -> None:
         if name in self.declared:
             value = assignable(self.b, value, self.declared[name])
@@ -83,17 +86,22 @@ class Targets(Calls):
         if not isinstance(node, ast.Subscript | ast.Attribute):
             value = self.evaluate(node)
             return Target(lambda: value, _refuse_change)
-        b, owner = self.b, self.target(node.value)
-        key = node.attr if isinstance(node, ast.Attribute) else self.evaluate(node.slice)
+        owner = self.target(node.value)
+        if isinstance(node, ast.Attribute):
+            return self.member(owner, node.attr, is_attribute=True)
+        return self.member(owner, self.evaluate(node.slice))
+
+    def member(self, owner: Target, key: Any, is_attribute: bool = False) -> Target:
+        b = self.b
         if (place := owner.place) and isinstance(place.element, np.dtype) and isinstance(key, str):
             return self._in_memory(arrays.field(place, key))
         if place:
             return Target(lambda: self.item(owner.get(), key), partial(members.store_lanes, b, place, key))
         whole = owner.get()
-        if isinstance(whole, View) and isinstance(node, ast.Subscript):
+        if isinstance(whole, View) and not is_attribute:
             span = Span.of(b, whole, key)
             return self._in_span(span) if span else self._in_memory(arrays.subscript(b, whole, key))
-        read = self.attribute if isinstance(node, ast.Attribute) else self.item
+        read = self.attribute if is_attribute else self.item
         return Target(partial(read, whole, key), lambda value: owner.set(members.with_item(b, whole, key, value)))
 
     def _in_span(self, span: Span) -> Target:

@@ -59,6 +59,16 @@ class Struct(Aggregate):
 
 
 @dataclass(frozen=True)
+class Choice(Aggregate):
+    """One of some strings, or None. Its only item is the index."""
+
+    options: tuple[str | None, ...]
+
+    def __str__(self) -> str:
+        return "a string that is chosen at run time"
+
+
+@dataclass(frozen=True)
 class Range(RunTime):
     start: Any
     stop: Any

@@ -1,0 +1,65 @@
+"""Calls a method that builds its own IR, such as a rule list's `decide`."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from anylane.frontends.python.conversions import cast
+from anylane.frontends.python.messages import Text
+from anylane.frontends.python.source import Mistake
+from anylane.frontends.python.values import Choice, Scalar, Struct, describe, is_number
+from anylane.ir import Value
+from anylane.language.types import ScalarType, i32
+from anylane.wording import listing
+
+if TYPE_CHECKING:
+    from anylane.frontends.python.targets import Target, Targets
+
+
+def call(frame: Targets, routine: Callable[..., object], node: ast.Call) -> Any:
+    """Arguments go as targets, so that a routine's writes are those that the caller could have written itself."""
+    args = [frame.target(each) for each in node.args]
+    keywords = {str(each.arg): frame.target(each.value) for each in node.keywords}
+    signature, caller = inspect.signature(routine), _Caller(frame)
+    try:
+        signature.bind(caller, *args, **keywords)
+    except TypeError as error:
+        names = listing(list(signature.parameters)[1:])
+        raise Mistake(f"{error}; in a kernel, call it as {ast.unparse(node.func)}({names})") from None
+    return frame.compilation.surroundings.lift(routine(caller, *args, **keywords))
+
+
+class _Caller:
+    def __init__(self, frame: Targets) -> None:
+        self.b, self._frame = frame.b, frame
+
+    def number(self, argument: Target, kind: ScalarType) -> Value:
+        if not is_number(value := argument.get()):
+            raise Mistake(f"a number is needed here, not {describe(value)}")
+        scalar = cast(self.b, value, kind)
+        assert isinstance(scalar, Scalar)
+        return scalar.value
+
+    def fields(self, argument: Target, dtype: np.dtype[np.void], wanted: str) -> dict[str, Value]:
+        if not (isinstance(record := argument.get(), Struct) and record.dtype == dtype):
+            raise Mistake(f"this takes {wanted}, not {describe(record)[:80]}")
+        return {name: item.value for name, item in zip(dtype.names or (), record.items, strict=True)}
+
+    def update(self, argument: Target, fields: Mapping[str, Value]) -> None:
+        for name, value in fields.items():
+            member = self._frame.member(argument, name)
+            member.set(Scalar(member.get().kind, value))
+
+    def require(self, holds: Value, message: str) -> None:
+        self._frame.require(holds, lambda: Text.of(message), self._frame.node)
+
+    def scalar(self, kind: ScalarType, value: Value) -> Scalar:
+        return Scalar(kind, value)
+
+    def choice(self, options: Sequence[str | None], index: Value) -> Choice:
+        return Choice((Scalar(i32, index),), tuple(options))
