@@ -40,24 +40,30 @@ def spell(term):
     return f"s[{term.name!r}]" if term.name else repr(term.literal)
 
 
+def assign(assignment):
+    return f"s[{assignment.variable!r}] = {spell(assignment.value)}"
+
+
 def python_function(rules):
     """The source of `decide(s)`, where `s` is a record of the state."""
 
-    def statements(effect, setting_up):
+    def statements(rule, setting_up):
+        effect, mark = rule.effect, [assign(rule.mark)] if rule.mark else []
         if isinstance(effect, Assign):
-            return [f"s[{effect.variable!r}] = {spell(effect.value)}"]
+            return [*mark, assign(effect)]
         if isinstance(effect, Call):
-            return scan([effect.list], setting_up) + ([] if effect.returns or setting_up else ["return 0"])
+            return mark + scan([effect.list], setting_up) + ([] if effect.returns else ["return 0"])
         if setting_up or not isinstance(effect, Answer):
             return []
         payload = f" + np.float32({spell(effect.quantity)}).view(np.uint32)" if effect.quantity else ""
-        return [*statements(effect.advance, False), f"return {rules.word(effect)}{payload}"]
+        return [*mark, f"return {rules.word_of(rule)}{payload}"]
 
     def scan(names, setting_up):
         lines = []
-        for rule in (rule for name in names for rule in rules.lists[name]):
-            body, test = statements(rule.effect, setting_up), " and ".join(map(spell, rule.conditions))
+        for rule in (rule for name in names for rule in rules.lists[name] if rule.enabled):
+            body, test = statements(rule, setting_up), " and ".join(map(spell, rule.conditions))
             lines += [f"if {test}:", *indented(body)] if test and body else body
+            lines += [f"if {spell(rule.blocks)}: return 0"] if rule.blocks and not setting_up else []
         return lines
 
     setup = ["if not s['_started']:", *indented(["s['_started'] = 1", *scan(rules.setup, True)])]

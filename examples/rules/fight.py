@@ -1,4 +1,4 @@
-"""Simulate many fights side by side, and compare two versions of a rule list: python examples/rules/fight.py"""
+"""Simulate a million fights in one kernel, and compare two versions of a rule list: python examples/rules/fight.py"""
 
 from pathlib import Path
 
@@ -10,44 +10,76 @@ import anylane as al
 SECONDS = 120
 
 
-def damage_per_second(rules: al.RuleList, fights: int) -> NDArray[np.float64]:
-    """One action a second. The seed is fixed, so that every list meets the same luck."""
-    rng, states = np.random.default_rng(0), rules.new_state(fights)
-    energy, opening = np.full(fights, 100.0), np.zeros(fights, bool)
-    damage, bleed_ends, surge_ends, surge_ready = np.zeros((4, fights))
+@al.function
+def next_luck(luck: al.u32) -> al.u32:
+    """Marsaglia's xorshift."""
+    luck ^= luck << 13
+    luck ^= luck >> 17
+    return luck ^ luck << 5
+
+
+@al.function
+def fight(rules: al.Const[al.RuleList], luck: al.u32) -> al.f64:
+    """The damage a second of one fight, at one action a second. Plain Python can call this too."""
+    state = rules.new_state()
+    energy, damage, opening = 100, 0, False
+    bleed_ends = surge_ends = surge_ready = 0
     for now in range(SECONDS):
-        world = {
-            "energy": energy,
-            "fight_remains": SECONDS - now,
-            "buff.opening.up": opening,
-            "buff.surge.up": surge_ends > now,
-            "cooldown.surge.remains": np.maximum(surge_ready - now, 0),
-            "dot.bleed.remains": np.maximum(bleed_ends - now, 0),
-            "action.surge.usable": surge_ready <= now,
-            "action.bleed.usable": energy >= 30,
-            "action.strike.usable": energy >= 40,
-        }
-        for name in world.keys() & rules.fields.keys():
-            states[name] = world[name]
-        actions = rules.decide_many(states, now).actions
-        surge, bleed, riposte, strike = (actions == name for name in ("surge", "bleed", "riposte", "strike"))
+        for name, value in (
+            ("energy", energy),
+            ("fight_remains", SECONDS - now),
+            ("buff.opening.up", opening),
+            ("buff.surge.up", surge_ends > now),
+            ("cooldown.surge.remains", max(surge_ready - now, 0)),
+            ("dot.bleed.remains", max(bleed_ends - now, 0)),
+            ("action.surge.usable", surge_ready <= now),
+            ("action.bleed.usable", energy >= 30),
+            ("action.strike.usable", energy >= 40),
+        ):
+            if name in rules.fields:
+                state[name] = value
+        action, hit = rules.decide(state, now).action, 0
+        if action == "surge":
+            surge_ends, surge_ready = now + 8, now + 30
+        elif action == "bleed":
+            bleed_ends, energy = now + 12, energy - 30
+        elif action == "riposte":
+            hit, opening = 80, False
+        elif action == "strike":
+            hit, energy = 100, energy - 40
 
-        surge_ends[surge], surge_ready[surge], bleed_ends[bleed] = now + 8, now + 30, now + 12
-        damage += (100 * strike + 80 * riposte + 15 * (bleed_ends > now)) * np.where(surge_ends > now, 2, 1)
-        energy = np.minimum(energy - 40 * strike - 30 * bleed + 12, 100)
-        opening = (opening & ~riposte) | (rng.random(fights) < 0.1)
-    result: NDArray[np.float64] = damage / SECONDS
-    return result
+        damage += (hit + 15 * (bleed_ends > now)) * (2 if surge_ends > now else 1)
+        energy, luck = min(energy + 12, 100), next_luck(luck)
+        opening = opening or luck < 2**32 // 10
+    return al.f64(damage) / SECONDS
 
 
-def main(fights: int = 10_000) -> None:
+@al.kernel
+def fight_all(rules: al.Const[al.RuleList], seeds: al.Array[al.u32], results: al.Array[al.f64]) -> None:
+    i = al.global_id(0)
+    if i < len(seeds):
+        results[i] = fight(rules, seeds[i])
+
+
+def seeds_for(fights: int) -> NDArray[np.uint32]:
+    """They are fixed, so that every list meets the same luck."""
+    return np.random.default_rng(0).integers(1, 2**32, fights, np.uint32)
+
+
+def damage_per_second(rules: al.RuleList, fights: int, device: str = "cpu") -> NDArray[np.float64]:
+    results = np.empty(fights)
+    fight_all.launch([rules, seeds_for(fights), results], threads=fights, device=device)
+    return results
+
+
+def main(fights: int = 1_000_000) -> None:
     folder = Path(__file__).parent
     eager, patient = (
         damage_per_second(al.load_rules(folder / name), fights) for name in ("eager.simc", "patient.simc")
     )
     gain = patient - eager
     print(f"eager:   {eager.mean():.1f} damage a second\npatient: {patient.mean():.1f} damage a second")
-    print(f"patience gains {gain.mean():.2f} ± {gain.std() / fights**0.5:.2f} over {fights} fights")
+    print(f"patience gains {gain.mean():.3f} ± {gain.std() / fights**0.5:.3f} over {fights:,} fights")
 
 
 if __name__ == "__main__":

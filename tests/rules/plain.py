@@ -1,6 +1,7 @@
 """Plain evaluators for both formats. They share no code with anylane, and follow docs/rules.md word for word.
 
-`decide(state, now)` gives `(kind, action, payload)` and keeps the variables for the next call.
+`decide(state, now)` gives `(kind, action, payload)` and keeps the variables for the next call. `Simc` also has `resume`
+and `precombat`.
 """
 
 import math
@@ -46,7 +47,7 @@ class Simc:
         {"*": operator.mul, "%": divide, "%%": fmod},
     )
     PREFIXES = (("!", lambda x: x == 0), ("-", operator.neg), ("+", operator.pos), ("@", abs))
-    OWN_NAMES = ("remains", "ticking", "refreshable", "cast_time", "charges", "cost")
+    OWN_NAMES = ("remains", "ticking", "refreshable", "cast_time", "charges", "cost", "gcd")
 
     def __init__(self, text):
         self.lists, self.defaults = {}, {}
@@ -56,38 +57,56 @@ class Simc:
                 self.lists.setdefault(name, []).append((kind, options))
                 if kind == "variable" and "default" in options:
                     self.defaults.setdefault(options["name"], float(options["default"]))
-        self.variables = None
+        self.variables, self.rested_at = dict(self.defaults), {}
+        self.before, self.answers = self.scan("precombat"), iter(())
+
+    def precombat(self, state, now):
+        self.state = state
+        return next(self.before, NONE)
 
     def decide(self, state, now):
-        self.state = state
-        if self.variables is None:
-            self.variables = dict(self.defaults)
-            self.scan("precombat", only_assign=True)
-        return self.scan("") or NONE
+        while self.precombat(state, now) != NONE:
+            pass
+        self.answers = self.scan("")
+        return self.resume(state, now)
 
-    def scan(self, name, only_assign=False):
+    def resume(self, state, now):
+        self.state = state
+        return next(self.answers, NONE)
+
+    def scan(self, name):
+        """Yields each answer in turn, and returns whether the whole scan is over."""
         for kind, options in self.lists.get(name, ()):
             is_call = kind in ("call_action_list", "run_action_list")
             own = None if is_call or kind == "variable" else options["name"] if kind == "use_item" else kind
-            if own and (only_assign or not self.state.get(f"action.{own}.usable", True)):
-                continue
-            if self.value(options.get("if", "1"), own) == 0:
-                continue
-            if "moving" in options and (self.state["moving"] != 0) != (options["moving"] == "1"):
-                continue
-            if kind == "variable":
+            if not self.can_act(options, own):
+                pass
+            elif kind == "variable":
                 self.assign(options)
             elif is_call:
-                answer = self.scan(options["name"], only_assign)
-                if answer or kind == "run_action_list":
-                    return answer or NONE
+                if (yield from self.scan(options["name"])) or kind == "run_action_list":
+                    return True
             elif kind == "wait":
-                return "wait", None, f32_bits(self.value(options.get("sec", "1")))
+                yield "wait", None, f32_bits(self.value(options.get("sec", "1")))
             elif kind == "pool_resource":
-                return "pool", None, f32_bits(self.value(options.get("extra_amount", "0")))
+                yield "pool", None, f32_bits(self.value(options.get("extra_amount", "0")))
             else:
-                return "use_item" if kind == "use_item" else "cast", own, int(options.get("empower_to", 0))
-        return None
+                yield "use_item" if kind == "use_item" else "cast", own, int(options.get("empower_to", 0))
+            if options.get("wait_on_ready") == "1":
+                return True
+        return False
+
+    def can_act(self, options, own):
+        tests = [options.get("if", "1"), options.get("target_if", "1").removeprefix("first:")]
+        if any(self.value(test, own) == 0 for test in tests if not test.startswith(("min:", "max:"))):
+            return False
+        if "moving" in options and (self.state["moving"] != 0) != (options["moving"] == "1"):
+            return False
+        if not own and (rest := options.get("line_cd") or options.get("delay")):
+            if not self.state["time"] >= self.rested_at.get(id(options), -math.inf):
+                return False
+            self.rested_at[id(options)] = self.state["time"] + float(rest)
+        return not own or self.state.get(f"action.{own}.usable", True)
 
     def assign(self, options):
         name, value = options["name"], self.value(options.get("value", "0"))

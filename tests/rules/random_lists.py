@@ -5,7 +5,7 @@ SPELLS = ("strike", "bolt", "mend", "howl")
 VARIABLES = ("u", "v", "w")
 
 _INFIXES = "* % %% + - <? >? = == != < <= > >= & && ^ ^^ | ||"
-_NAMES = "a b buff.x.up trinket.1.c now remains refreshable variable.u variable.v variable.w 0 1 2 0.1 7.5"
+_NAMES = "a b buff.x.up trinket.1.c now remains refreshable gcd variable.u variable.v variable.w 0 1 2 0.1 7.5"
 _OPERATIONS = "set setif add sub mul div mod min max floor ceil reset print"
 
 
@@ -28,10 +28,18 @@ def simc_list(rng):
         answers += [f"wait,sec={simc_expression(rng)}", "pool_resource", "pool_resource,extra_amount=20.5"]
         calls = [f"{how}_action_list,name={name}" for name in callable_lists for how in ("call", "call", "run")]
         head = rng.choice(rng.choice([answers, answers, [assignment()], [assignment()], calls or answers]))
+        if rng.random() < 0.2:
+            head += f",target_if={rng.choice(['', 'first:', 'min:'])}{simc_expression(rng, 1)}"
+        if rng.random() < 0.3 and head.startswith(("run", "variable")):
+            head += ",line_cd=2" if head.startswith("run") else ",delay=1.5"
+        if rng.random() < 0.15 and head.startswith("howl"):
+            head += ",wait_on_ready=1"
         return head if rng.random() < 0.2 and "run" not in head else f"{head},if={simc_expression(rng)}"
 
     lines = [f"actions.precombat+=/variable,name={name},op=print,default={rng.randint(-2, 2)}" for name in VARIABLES]
     lines += ["actions.precombat+=/flask", f"actions.precombat+=/{assignment()}"]
+    lines += [f"actions.precombat+=/call_action_list,name=ready,if={simc_expression(rng)}/food"]
+    lines += [f"actions.ready=mend,if={simc_expression(rng)}/{assignment()}/bolt/{assignment()}"]
     for place, key in enumerate(["actions", *(f"actions.{name}" for name in LISTS)]):
         lines += [f"{key}+=/{action(LISTS[place:])}" for _ in range(rng.randint(1, 9) if place else 14)]
     return "\n".join(lines)

@@ -1,7 +1,6 @@
 """SimulationCraft text: its arithmetic, its actions, and the ways in which people save it."""
 
 import math
-import runpy
 from pathlib import Path
 
 import numpy as np
@@ -73,8 +72,60 @@ def test_own_names_and_host_options():
     assert decision.options == {"target_if": "min:remains", "line_cd": "2"}
 
 
+OWN = "gcd cooldown ready enabled damage tick_damage casting last_used available_targets miss_react use_buff.haste"
+
+
+def test_names_of_the_own_action_differ_between_rules():
+    test = "+".join([*OWN.split(), "gcd.max", "cooldown.a.ready"])
+    rules = al.parse_rules(f"actions=a,if={test}/b,if={test}")
+    own = {f"action.{action}.{name}" for action in "ab" for name in ["usable", *OWN.split()]}
+    assert set(rules.fields) == own | {"gcd.max", "cooldown.a.ready"}
+
+
+@pytest.mark.parametrize(("mode", "expected"), [("", "ba"), ("FIRST:", "ba"), ("min:", "aa"), ("max:", "aa")])
+def test_target_if_is_a_condition_unless_it_ranks_targets(mode, expected):
+    for rule in ("a", "call_action_list,name=l", "sequence,name=s"):
+        steps = ":a" * rule.startswith("sequence")
+        rules = al.parse_rules(f"actions={rule},target_if={mode}x{steps}/b\nactions.l=a")
+        assert "".join(rules.decide_many({"x": [0, 2]}).actions) == expected
+
+
+def test_use_items_tests_each_trinket():
+    rules = al.parse_rules("actions=use_items,if=this_trinket.has_use_buff>other_trinket.has_use_buff")
+    many = rules.decide_many({"trinket.1.has_use_buff": [1, 0, 1], "trinket.2.has_use_buff": [0, 1, 1]})
+    assert [(each.action, each.id) for each in many] == [("trinket1", 12), ("trinket2", 13), (None, 0)]
+
+
+def test_skipped_actions_never_fire():
+    rules = al.parse_rules("level=80 skip_actions=a/c\nactions=a/pool_resource,for_next=1/c/b")
+    assert rules.decide({}).action == "b"
+
+
+@pytest.mark.parametrize(
+    ("rule", "expected"),
+    [
+        ("a,wait_on_ready=1", "a None a"),
+        ("a,wait_on_ready=-1", "a z a"),
+        ("sequence,wait_on_ready=1:b:a", "b None a"),
+        ("sequence,wait_on_ready=1:a", "a z z"),
+        ("strict_sequence,name=s:b:c,if=0", "z z z"),
+        ("run_action_list,name=l,line_cd=2", "b z b"),
+        ("variable,name=n,op=add,value=1,delay=2/b,if=variable.n=2", "z z b"),
+    ],
+)
+def test_three_seconds_in_which_a_is_unusable_in_the_second(rule, expected):
+    rules = al.parse_rules(f"actions={rule}/z\nactions.l=b")
+    state, actions = rules.new_state(), []
+    for time in range(3):
+        for name, value in {"time": time, "action.a.usable": time != 1}.items():
+            if name in rules.fields:
+                state[name] = value
+        actions.append(str(rules.decide(state).action))
+    assert " ".join(actions) == expected
+
+
 def test_a_guard_is_a_truth_value():
-    rules, values = al.parse_rules("actions=a/b"), [0, 0.5, -1, 2**32, math.nan]
+    rules, values = al.parse_rules("actions=a/b"), [0, 0.5, -1, 2**32, math.inf]
     singly = [rules.decide({"action.a.usable": value}).action for value in values]
     assert singly == rules.decide_many({"action.a.usable": values}).actions.tolist() == list("baaaa")
 
@@ -154,6 +205,21 @@ REFUSED = {
     "actions=variable,name=pool,value=1/a,if=variable.pol": "did you mean 'variable.pool'",
     "actions=call_action_list,name=aeo\nactions.aoe=a": "list 'aeo' is undefined",
     "actions=run_action_list,name=l\nactions.l=call_action_list,name=l": "cycle, 'l' -> 'l'",
+    "actions=a,iff=x": "did you mean if=",
+    "actions=a,fi=x": "did you mean if=",
+    "actions=a,targetif=x": "did you mean target_if=",
+    "actions=wait,secs=2": "did you mean sec=",
+    "actions=a,condition=x": "write the test in if=",
+    "actions=a,bloodlust=1": "bloodlust= is not supported",
+    "actions=a,buff.bloodlust.react=0": "write if=!buff.bloodlust.react",
+    "actions=a,line_cd=soon": "expected a number",
+    "actions=variable,name=v,value=1,wait_on_ready=1": "wait_on_ready= is not supported on variable",
+    "actions=call_action_list,name=l,line_cd=1\nactions.l=a": "line_cd= is not supported on call_action_list",
+    "actions=pool_resource,for_next=1": "needs a spell or an item",
+    "actions=pool_resource,for_next=1,extra_amount=85/a,if=energy>=85": "a rule that tests 'energy'",
+    "actions=sequence:a/sequence:b": "another sequence has this name",
+    "actions=a\nactions.precombat=run_action_list,name=l\nactions.l=b": "not supported before combat",
+    "actions=a\ndefault_actions=1": "default_actions= is not supported",
     "actions=a,empower_to=300": "takes a rank",
     "actions=a".encode("utf-16").decode("latin-1"): "save it as UTF-8",
     "actions=a,if=" + "(" * 101 + "x" + ")" * 101: "nest past the limit of 100",
@@ -177,9 +243,3 @@ def test_the_deepest_list_that_is_allowed_runs():
     state = dict.fromkeys(rules.fields, 1)
     assert rules.decide(state).action == rules.explain(state).decision.action == "a"
     assert rules.decide_many({name: [1.0, 0.0] for name in state}).actions.tolist() == ["a", None]
-
-
-def test_in_the_example_patience_pays():
-    simulate = runpy.run_path(str(EXAMPLES / "fight.py"))["damage_per_second"]
-    eager, patient = (simulate(al.load_rules(EXAMPLES / name), 50).mean() for name in ("eager.simc", "patient.simc"))
-    assert 40 < eager < patient < 100

@@ -63,8 +63,11 @@ def test_a_table_too_large_for_one_launch(monkeypatch):
         (COLUMNS | {"rage": RAGE[1:]}, "differ in length"),
         (COLUMNS | {"rage": list("abcd")}, "'rage' holds something other than numbers"),
         (COLUMNS | {"rage": [[1], [2, 3]]}, "'rage' is no array"),
-        (pl.DataFrame(COLUMNS | {"rage": [1.0, None, 3.0, 4.0]}), "has gaps"),
-        (pd.DataFrame(COLUMNS | {"rage": pd.array([1, None, 3, 4], "Int64")}), "has gaps"),
+        (pl.DataFrame(COLUMNS | {"rage": [1.0, None, 3.0, 4.0]}), "'rage' is blank or a NaN in row 1"),
+        (pd.DataFrame(COLUMNS | {"rage": pd.array([1, None, 3, 4], "Int64")}), "in row 1"),
+        (pd.DataFrame(COLUMNS | {"rage": [1, 2, np.nan, 4]}), "in row 2"),
+        (COLUMNS | {"rage": np.ma.masked_equal(RAGE, 80)}, "in row 3"),
+        (COLUMNS | {"rage": [1, None, 3, 4]}, "in row 1"),
         (np.zeros((4, 2)), "must be a mapping, a structured array or a data frame"),
     ],
 )
@@ -105,6 +108,7 @@ int main(void) {
     state.f_target_aura_mend_expires_at = 20, state.f_target_aura_mend_base_duration = 10;
     if (heal(&state, 1) >> 56 != HEAL_POOL) return 1;
     if (heal(&state, 19) != ((uint64_t)HEAL_CAST << 56 | (uint64_t)HEAL_CAST_MEND << 32 | 2)) return 2;
+    if (heal_resume(&state, 19) >> 56 != HEAL_POOL || heal_precombat(&state, 0)) return 3;
     return 40 + state.f_variable_mends;
 }
 """

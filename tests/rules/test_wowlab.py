@@ -59,6 +59,13 @@ def test_computed_fields_follow_the_time():
     assert str(rules.decide(state | {"resource.mana.current": 20}, 17)) == "wait 0.5"
 
 
+@pytest.mark.parametrize(("mode", "expected"), [("first", [None, "a"]), ("min", ["a", "a"])])
+def test_the_first_target_may_not_exist(mode, expected):
+    target = {"mode": mode, "expr": {"type": "read", "domain": "in", "name": "x"}}
+    rules = al.parse_rules(text_of([{"type": "cast", "spell": "a", "target_if": target}]))
+    assert rules.decide_many({"in.x": [0, 1]}).actions.tolist() == expected
+
+
 def test_numbered_spells_and_slots_are_the_ids():
     actions = [{"type": "cast", "spell": 1}, {"type": "cast", "spell": "bolt"}, {"type": "use_trinket", "slot": 1}]
     columns = {"action.1.usable": [1, 0, 0], "action.bolt.usable": [1, 1, 0]}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import cached_property, lru_cache
 from types import MappingProxyType
 from typing import Any
@@ -15,6 +15,7 @@ from anylane.api.program import Program
 from anylane.api.rules.columns import Table, Words, packed_layout
 from anylane.api.rules.decisions import Answers, Decision, Decisions
 from anylane.api.rules.explanation import Explainer, Explanation
+from anylane.api.rules.kernels import KernelDecision, build_scan
 from anylane.api.rules.native import CExport, NativeFunction, export_c, load_function
 from anylane.api.rules.states import State, States, checked_time
 from anylane.errors import InputError, LaunchError
@@ -22,9 +23,10 @@ from anylane.frontends.rules import read
 from anylane.frontends.rules.batch import COUNT, NUMBERS, WORDS, BatchSource
 from anylane.frontends.rules.document import Document, Problem
 from anylane.frontends.rules.lint import lint
-from anylane.frontends.rules.scan import RULE
+from anylane.frontends.rules.scan import RULE, Request
 from anylane.frontends.rules.validate import validate
 from anylane.ir import F64, I1, I64, Type
+from anylane.language.routines import Caller, in_kernels
 from anylane.runtime.shared.kept import Kept
 from anylane.wording import suggest
 
@@ -67,6 +69,13 @@ def _unpickle(label: str, text: str, types: tuple[tuple[str, str], ...]) -> Rule
     return RuleList(Document(label, text), dict(types))
 
 
+def _scanning(request: Request) -> Callable[..., KernelDecision]:
+    def build(rules: RuleList, caller: Caller, state: Any, now: Any = None) -> KernelDecision:
+        return build_scan(rules._states, rules._answers, request, caller, state, now)
+
+    return build
+
+
 class RuleList:
     """Each form of its code is compiled when it is first used, and kept."""
 
@@ -82,6 +91,7 @@ class RuleList:
         self._states = States(self._rules)
         self._answers = Answers(self._rules)
         self._programs: Kept[Hashable, Program] = Kept()
+        self._functions: dict[Request, NativeFunction] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         document = self._rules.document
@@ -101,6 +111,11 @@ class RuleList:
         return tuple(rule.text for rule in self._rules.rules)
 
     @cached_property
+    def options(self) -> tuple[Mapping[str, str], ...]:
+        """What each rule leaves to the host, by its index."""
+        return tuple(MappingProxyType(dict(rule.options)) for rule in self._rules.rules)
+
+    @cached_property
     def ids(self) -> Mapping[str, int]:
         """The id that result words give each spell and item."""
         return MappingProxyType({action: id for (_, action), id in self._rules.ids.items()})
@@ -109,16 +124,33 @@ class RuleList:
     def state_dtype(self) -> np.dtype[np.void]:
         return self._states.dtype
 
+    @in_kernels(lambda self, caller: self.new_state())
     def new_state(self, count: int | None = None) -> State:
         """A state buffer, or an array of them: guards are true, variables have their defaults, and the rest is 0."""
         return self._states.new(count)
 
+    @in_kernels(_scanning(Request.DECIDE))
     def decide(self, state: Mapping[str, float] | State, now: float = 0.0, device: str = "cpu") -> Decision:
         """The first rule that can act. In a state buffer, variables keep their new values."""
+        return self._one(Request.DECIDE, state, now, device)
+
+    @in_kernels(_scanning(Request.RESUME))
+    def resume(self, state: State, now: float = 0.0, device: str = "cpu") -> Decision:
+        """The next rule that can act, when the state's last decision could not be carried out."""
+        self._states.require_buffer(state, "resume")
+        return self._one(Request.RESUME, state, now, device)
+
+    @in_kernels(_scanning(Request.PRECOMBAT))
+    def precombat(self, state: State, now: float = 0.0, device: str = "cpu") -> Decision:
+        """The next thing to do before the fight. Call it until its kind is `none`."""
+        self._states.require_buffer(state, "precombat")
+        return self._one(Request.PRECOMBAT, state, now, device)
+
+    def _one(self, request: Request, state: Mapping[str, float] | State, now: float, device: str) -> Decision:
         buffer, now = self._states.buffer_of(state), checked_time(now)
         if device != "cpu":
-            return self.decide_many(buffer.reshape(1), now, device)[0]
-        word = self.function(buffer.ctypes.data, now)
+            return self._many(request, buffer.reshape(1), now, device)[0]
+        word = self._function(request)(buffer.ctypes.data, now)
         return self._answers.decision(word, buffer[RULE].item())
 
     def decide_many(self, columns: Any, now: ArrayLike = 0.0, device: str = "cpu") -> Decisions:
@@ -126,13 +158,36 @@ class RuleList:
 
         A column, and `now`, may be one number for all rows. Variables persist only in an array from `new_state`.
         """
+        return self._many(Request.DECIDE, columns, now, device)
+
+    def resume_many(self, states: State, rows: ArrayLike, now: ArrayLike = 0.0, device: str = "cpu") -> Decisions:
+        """`resume` for `states[rows]`, where `rows` is a mask or indices. There is one decision for each of those."""
+        self._states.require_buffer(states, "resume_many")
+        index = np.asarray(rows)
+        try:
+            chosen, times = states[index], np.asarray(now)[index] if np.ndim(now) else now
+        except IndexError as error:
+            raise LaunchError(
+                f"rows must be a mask or indices of the states, and of now if it is an array: {error}"
+            ) from None
+        decisions = self._many(Request.RESUME, chosen, times, device)
+        states[index] = chosen
+        return decisions
+
+    def precombat_many(self, states: State, now: ArrayLike = 0.0, device: str = "cpu") -> Decisions:
+        """`precombat` for each state. Call it until every kind is `none`."""
+        self._states.require_buffer(states, "precombat_many")
+        return self._many(Request.PRECOMBAT, states, now, device)
+
+    def _many(self, request: Request, columns: Any, now: ArrayLike, device: str) -> Decisions:
         table, on_cpu = Table(self._states, columns, now, device), device == "cpu"
         words: Words = np.empty(table.count, np.uint64)
         numbers = np.empty(table.count, np.int32)
         for rows, layout, buffers in table.batches():
-            key = on_cpu, *layout.items()
+            key = request, on_cpu, *layout.items()
             if key not in self._programs:
-                self._programs[key] = Program(BatchSource(self._rules, layout, on_cpu), self._rules.document.label)
+                source = BatchSource(self._rules, layout, on_cpu, request)
+                self._programs[key] = Program(source, self._rules.document.label)
             count = len(words[rows])
             results = {COUNT: np.uint32(count), WORDS: words[rows], NUMBERS: numbers[rows]}
             program = self._programs[key]
@@ -147,10 +202,25 @@ class RuleList:
     def lint(self) -> list[Problem]:
         return lint(self._rules)
 
-    @cached_property
+    @property
     def function(self) -> NativeFunction:
         """A ctypes pointer to `uint64_t decide(void *state, double now)`, for Numba or C to call in its own loop."""
-        return load_function(self._rules)
+        return self._function(Request.DECIDE)
+
+    @property
+    def resume_function(self) -> NativeFunction:
+        """Likewise for `resume`."""
+        return self._function(Request.RESUME)
+
+    @property
+    def precombat_function(self) -> NativeFunction:
+        """Likewise for `precombat`."""
+        return self._function(Request.PRECOMBAT)
+
+    def _function(self, request: Request) -> NativeFunction:
+        if request not in self._functions:
+            self._functions[request] = load_function(self._rules, request)
+        return self._functions[request]
 
     def unpack(self, word: int, rule: int | None = None) -> Decision:
         """What a result word says. With the index that `function` leaves in `state["_rule"]`, it has options too."""
@@ -159,7 +229,7 @@ class RuleList:
         return self._answers.decision(int(word), None if rule is None else int(rule))
 
     def export_c(self, name: str = "decide") -> CExport:
-        """`function` under this name, as an `object_code` file for this CPU, and a `header` that declares it."""
+        """The three functions, as an `object_code` file for this CPU and a `header`. `function` gets this name."""
         return export_c(self._rules, self._states.new(None), name)
 
     @cached_property

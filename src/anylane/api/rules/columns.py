@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
+from anylane.api.rules.guards import blank_error, is_flag
 from anylane.api.rules.states import States
 from anylane.errors import LaunchError
 from anylane.frontends.rules.batch import Column
@@ -48,6 +50,7 @@ class Table:
             self._records, self._arrays = np.atleast_1d(columns), {}
             if self._records.ndim > 1 or not self._records.flags.c_contiguous:
                 raise LaunchError("an array of state buffers must have one dimension and no gaps")
+            states.guards.check_buffers(self._records)
             lengths = {"the states": len(self._records)}
         else:
             keys = _keys_of(columns)
@@ -66,11 +69,13 @@ class Table:
             raise LaunchError(f"column {name!r} is no array ({error}); give it one number for each state") from None
         if array.ndim > 1:
             raise LaunchError(f"column {name!r} has the shape {array.shape}; give it one number for each state")
+        if (blanks := _blanks(name, values, array)).any():
+            raise blank_error(name, blanks)
         if array.dtype.kind == "O":
             with suppress(ValueError):
                 array = np.array(array.tolist()).reshape(array.shape)
-        if array.dtype.kind not in "biuf" or _has_gaps(values):
-            raise LaunchError(f"column {name!r} holds something other than numbers, or has gaps; convert or fill it")
+        if array.dtype.kind not in "biuf":
+            raise LaunchError(f"column {name!r} holds something other than numbers; convert it")
         if array.dtype not in _READ_IN_PLACE:
             return array.astype(self._widest(name, array))
         if not array.flags.aligned or (array.ndim and array.strides[0] < 0):
@@ -117,13 +122,27 @@ def _in_place(arrays: Mapping[str, _Array]) -> tuple[dict[str, Column], dict[str
     return layout, buffers
 
 
-def _has_gaps(values: Any) -> bool:
-    """NumPy would make NaNs of Polars' nulls and of pandas' NA, and a NaN is true in a SimulationCraft list."""
-    if hasattr(values, "has_nulls"):
-        return bool(values.has_nulls())
-    if hasattr(values, "hasnans"):
-        return not isinstance(values.dtype, np.dtype) and bool(values.hasnans)
-    return bool(np.ma.is_masked(values))
+def _blanks(name: str, values: Any, array: _Array) -> NDArray[np.bool_]:
+    """The rows that have no value. A NaN is a number to a rule, except in pandas, which has it for a blank cell."""
+    blanks = np.ma.getmask(values)
+    if hasattr(values, "has_nulls") and values.has_nulls():
+        blanks = values.is_null()
+    elif hasattr(values, "isna"):
+        blanks = values.isna()
+    elif array.dtype.kind in "OU":
+        flag = is_flag(name)
+        blanks = np.reshape([_is_blank(each, flag) for each in array.flat], array.shape)
+    if array.dtype.kind == "f" and is_flag(name):
+        blanks = np.isnan(array) | np.asarray(blanks)
+    return np.asarray(blanks, bool)
+
+
+def _is_blank(item: object, flag: bool) -> bool:
+    return (
+        item is None
+        or (isinstance(item, str) and not item.strip())
+        or (flag and isinstance(item, float) and math.isnan(item))
+    )
 
 
 def _keys_of(columns: Any) -> list[Any]:

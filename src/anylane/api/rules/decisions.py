@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anylane.errors import LaunchError
-from anylane.frontends.rules.model import Answer, Kind, RuleSet
+from anylane.frontends.rules.model import REFUSED, Answer, Kind, RuleSet
+from anylane.frontends.rules.scan import NO_RULE
 
 _KINDS = {kind.value: kind.name.lower() for kind in Kind}
 
@@ -47,6 +48,11 @@ class Decision:
         return self._quantity if self.kind == "pool" else 0.0
 
     @property
+    def line_cd(self) -> float:
+        """How long the rule must rest once it has been carried out."""
+        return float(self.options.get("line_cd", 0))
+
+    @property
     def _quantity(self) -> float:
         return float(struct.unpack_from("<f", self.packed.to_bytes(8, "little"))[0])
 
@@ -66,15 +72,28 @@ class Answers:
     def __init__(self, rules: RuleSet) -> None:
         self.actions = [rule.effect.action if isinstance(rule.effect, Answer) else None for rule in rules.rules]
         self._options = [rule.options for rule in rules.rules]
-        answers = [rule.effect for rule in rules.rules if isinstance(rule.effect, Answer)]
-        self._by_id = {rules.word(answer) >> 32: answer.action for answer in answers}
+        self._words = list(map(rules.word_of, rules.rules))
+        self._by_id = {word >> 32: action for word, action in zip(self._words, self.actions, strict=True)}
 
     def decision(self, word: int, rule: int | None) -> Decision:
+        if word >> 56 == REFUSED:
+            raise LaunchError(self._refusal(word, rule))
         if word >> 56 not in _KINDS:
             raise LaunchError(f"{word:#x} is not a result word; its top byte must be from 0 to {len(_KINDS) - 1}")
         if rule is None or rule < 0:
             return Decision(_KINDS[word >> 56], self._by_id.get(word >> 32), word, rule, {})
         return Decision(_KINDS[word >> 56], self.actions[rule], word, rule, dict(self._options[rule]))
+
+    def of_each_rule(self) -> list[Decision]:
+        """Without quantities, and starting with that of no rule."""
+        return [self.decision(word, rule) for rule, word in enumerate([0, *self._words], NO_RULE)]
+
+    def _refusal(self, word: int, rule: int | None) -> str:
+        id = word >> 32 & 0xFFFFFF
+        names = [action for key, action in self._by_id.items() if action and key & 0xFFFFFF == id]
+        names = names if rule is None or rule < 0 else [self.actions[rule] or ""]
+        which = f" for {names[0]!r}" if len(names) == 1 and names[0] else ""
+        return f"a guard of the rule{which} is a NaN that became an integer; make it true or false"
 
 
 class Decisions:

@@ -12,8 +12,9 @@ from anylane.backends.llvm.machine import host_machine
 from anylane.backends.llvm.text import Term
 from anylane.backends.llvm.thread import ThreadWriter
 from anylane.errors import InputError
-from anylane.frontends.rules.model import Kind, RuleSet
+from anylane.frontends.rules.model import REFUSED, Kind, RuleSet
 from anylane.frontends.rules.record import STATE, WORD, build_function, offset_of
+from anylane.frontends.rules.scan import Request
 from anylane.ir import Inst, ops
 from anylane.mathlib import expand_maths
 from anylane.passes.cleanup.inline import inline_helpers
@@ -47,14 +48,14 @@ class _Writer(ThreadWriter):
         return self.code.offset(_STATE, self.byte_offset(access, offset))
 
 
-def _text(rules: RuleSet, name: str) -> str:
-    module = inline_helpers(expand_maths(build_function(rules)))
+def _text(rules: RuleSet, request: Request, name: str) -> str:
+    module = inline_helpers(expand_maths(build_function(rules, request)))
     body = _Writer().function(module.entry, [_NOW])
     return f"define i64 @{name}({_STATE}, {_NOW}) nounwind {{\n{body}\n}}\n"
 
 
-def load_function(rules: RuleSet) -> NativeFunction:
-    code = compile_and_load(_text(rules, _SYMBOL), host_machine(), _SYMBOL)
+def load_function(rules: RuleSet, request: Request) -> NativeFunction:
+    code = compile_and_load(_text(rules, request, _SYMBOL), host_machine(), _SYMBOL)
     function = _SIGNATURE(code.address)
     vars(function)["code"] = code  # The pointer may outlive its rule list.
     return function
@@ -63,7 +64,12 @@ def load_function(rules: RuleSet) -> NativeFunction:
 def export_c(rules: RuleSet, fresh: State, name: str) -> CExport:
     if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
         raise InputError(f"{name!r} cannot name a C function; use letters, digits and underscores")
-    return CExport(compile_cached(_text(rules, name), host_machine()), _header(rules, fresh, name))
+    text = "".join(_text(rules, request, _symbol(name, request)) for request in Request)
+    return CExport(compile_cached(text, host_machine()), _header(rules, fresh, name))
+
+
+def _symbol(name: str, request: Request) -> str:
+    return name if request is Request.DECIDE else f"{name}_{request}"
 
 
 def _identifiers(names: Iterable[str]) -> list[str]:
@@ -95,6 +101,7 @@ def _header(rules: RuleSet, fresh: State, name: str) -> str:
         "/* A result has its kind in bits 63-56, an id in bits 55-32, and a rank or a float's bits in the rest. */",
         "enum {",
         *(f"    {prefix}_{kind.name} = {kind.value}," for kind in Kind),
+        f"    {prefix}_REFUSED = {REFUSED}, /* The answer rests on a guard that was converted from a NaN. */",
         *(f"    {prefix}_{word} = {id}," for word, id in zip(ids, rules.ids.values(), strict=True)),
         "};\n",
         "/* Makes every guard true, gives the variables their defaults, and clears the rest. */",
@@ -102,8 +109,9 @@ def _header(rules: RuleSet, fresh: State, name: str) -> str:
         f"    static const uint64_t fresh[] = {{{words}}};",
         "    memcpy(state, fresh, sizeof *state);",
         "}\n",
-        '#ifdef __cplusplus\nextern "C"\n#endif',
-        f"uint64_t {name}({name}_state *state, double now);\n",
+        '#ifdef __cplusplus\nextern "C" {\n#endif',
+        *(f"uint64_t {_symbol(name, request)}({name}_state *state, double now);" for request in Request),
+        "#ifdef __cplusplus\n}\n#endif\n",
         "#endif\n",
     ]
     return "\n".join(lines)

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from anylane.api.rules.guards import Guards, blank_error, is_flag
 from anylane.errors import LaunchError
-from anylane.frontends.rules.model import RuleSet, is_guard
+from anylane.frontends.rules.model import RuleSet
 from anylane.frontends.rules.record import constant_defaults, state_dtype
 from anylane.frontends.rules.scan import NO_RULE, RULE, state_types
 from anylane.ir import F64, I1, Type
@@ -27,16 +28,18 @@ def checked_time(now: object) -> float:
     return _stored("now", now, F64)
 
 
-def _stored(name: str, value: Any, type: Type, nan_is_true: bool = False) -> float:
+def _stored(name: str, value: Any, type: Type) -> float:
     """What a field of this type holds once it is given a number, by the rule of `Arithmetic.stored`."""
     if not isinstance(value, _NUMBERS):
         raise LaunchError(f"{name!r} is {value!r:.40}; give it a number or a truth value")
+    if value != value and is_flag(name):
+        raise blank_error(name)
     if type is F64:
         with suppress(OverflowError):
             return float(value)
         return -math.inf if value < 0 else math.inf
     if value != value:
-        return int(nan_is_true and type is I1)
+        return 0
     if type is I1:
         return int(value != 0)
     whole = int(min(max(value if isinstance(value, int | np.integer) else float(value), -(2**63)), 2**63 - 1))
@@ -47,10 +50,10 @@ class States:
     def __init__(self, rules: RuleSet) -> None:
         self.rules = rules
         self.dtype = state_dtype(rules)
-        self._guards = frozenset(filter(is_guard, rules.fields))
-        self._required = rules.fields.keys() - self._guards
+        self.guards = Guards(rules, self.dtype)
+        self._required = rules.decision_fields.keys() - self.guards.names
         types = state_types(rules)
-        first = dict.fromkeys(self._guards, 1) | constant_defaults(rules) | {RULE: NO_RULE}
+        first = dict.fromkeys(self.guards.names, 1) | constant_defaults(rules) | {RULE: NO_RULE}
         self._first = {name: _stored(name, first.get(name, 0), types.get(name, I1)) for name in self.dtype.names or ()}
 
     def new(self, count: int | None) -> State:
@@ -66,6 +69,12 @@ class States:
         """Whether it came from `new`. Another list's buffer counts as plain fields."""
         return isinstance(value, np.ndarray | np.void) and value.dtype == self.dtype
 
+    def require_buffer(self, value: object, method: str) -> None:
+        if not self.is_buffer(value):
+            raise LaunchError(
+                f"{method} goes on from where a state stopped, so it takes one from this list's new_state()"
+            )
+
     def buffer_of(self, state: Any) -> State:
         """The state itself if it is a buffer, and otherwise a new one with its fields."""
         if self.is_buffer(state):
@@ -74,13 +83,14 @@ class States:
                 raise LaunchError(f"this array has {buffer.size} states; pass one of them, or use decide_many")
             if not buffer.flags.writeable:
                 raise LaunchError("the state buffer is read-only, and deciding updates it; pass a copy")
+            self.guards.check_buffers(buffer)
             return buffer
         if isinstance(state, np.void | np.ndarray) and state.dtype.names and state.size == 1:
             state = dict(zip(state.dtype.names, state.item(), strict=True))
         if not hasattr(state, "keys"):
             raise LaunchError(f"a state is a mapping or comes from new_state(), and is not a {type(state).__name__}")
         types, keys = self.rules.fields, self.keys_in(state.keys())
-        given = {name: _stored(name, state[key], types[name], self.rules.nan_is_true) for name, key in keys.items()}
+        given = {name: _stored(name, state[key], types[name]) for name, key in keys.items()}
         return np.array(tuple((self._first | given).values()), self.dtype)
 
     def keys_in(self, keys: Iterable[Any]) -> dict[str, Any]:
@@ -91,6 +101,9 @@ class States:
             found = {name: key for key in given if (name := str(key).lower()) in fields} | found
         if not found.keys() >= self._required:
             raise _missing([name for name in fields if name in self._required and name not in found], given, fields)
+        if len(found) < len(given):
+            used = set(found.values())
+            self.guards.check_spare_keys([str(key) for key in given if key not in used], found)
         return found
 
 

@@ -1,7 +1,7 @@
 """Priority rule lists: SimulationCraft text and wowlab JSON.
 
-Both readers give a `model.RuleSet`, which `validate` checks. `scan` turns one into IR, in three forms: `record` decides
-for one state, `batch` for many, and `trace` notes why.
+Both readers give a `model.RuleSet`, which `validate` checks. `scan` turns one into IR, in four forms: `record` decides
+for one state, `batch` for many, `inline` inside another kernel, and `trace` notes why.
 """
 
 from __future__ import annotations

@@ -56,8 +56,11 @@ class Arithmetic:
         x = self.convert(x, type)
         return x if type is F64 else self.b.resize(x, I32)
 
+    def widened(self, held: Value) -> Value:
+        return self.b.sext(held, I64) if held.type is I32 else held
+
     def loaded(self, held: Value, type: Type) -> Value:
-        return self.convert(self.b.sext(held, I64) if held.type is I32 else held, type)
+        return self.convert(self.widened(held), type)
 
 
 def type_of(expression: Expression, type_of_name: Callable[[str], Type]) -> Type:

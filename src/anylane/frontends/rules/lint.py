@@ -73,6 +73,8 @@ class _DeadRules:
                 yield self._never(rule, "its condition is always false")
             elif shadow and name not in self._rules.setup:
                 yield self._never(rule, f"the rule on line {document.place(shadow.offset)[0]} always comes first")
+            elif rule.blocks and rule.blocks.operator is Operator.LITERAL:
+                enders.append((rule, set()))
             elif self._ends_scan(rule):
                 enders.append((rule, tests))
             if not isinstance(rule.effect, Answer):

@@ -21,6 +21,10 @@ MOST_NESTING = 100
 ENTRY = "default"
 NOW = "_now"
 """No field of a list starts with an underscore, and one may be called `now`."""
+BLANK = -(2**31)
+"""What NumPy leaves in a state's guard when it is given a NaN, on a CPU whose conversion does not give 0."""
+REFUSED = 0xFF
+"""The top byte of the word that native code gives if its answer rests on such a guard."""
 VARIABLE = "variable."
 """What comes before a variable's name in a state."""
 _FIRST_ITEM_ID = 256
@@ -134,8 +138,6 @@ class Answer:
     rank: int = 0
     quantity: Expression | None = None
     """The seconds of a wait, or the amount to pool."""
-    advance: Assign | None = None
-    """How a sequence moves on."""
 
 
 @dataclass(frozen=True)
@@ -156,6 +158,12 @@ class Rule:
     """Those that only the host can act on."""
     host_expressions: tuple[Expression, ...] = ()
     """The expressions among them."""
+    mark: Assign | None = None
+    """How it remembers that it acted: a sequence moves on, or a rest begins."""
+    undo: Assign | None = None
+    """How it takes that back, if the host could not carry out its answer."""
+    blocks: Expression | None = None
+    """While this holds, a scan that gets no answer here ends."""
 
     @property
     def expressions(self) -> tuple[Expression, ...]:
@@ -164,6 +172,10 @@ class Rule:
             case Assign(value=value) | Answer(quantity=Expression() as value):
                 return (*self.conditions, value)
         return self.conditions
+
+    @property
+    def guards(self) -> list[str]:
+        return [each.name for each in self.conditions if is_guard(each.name)]
 
 
 @dataclass(frozen=True)
@@ -184,11 +196,12 @@ class RuleSet:
     entries: tuple[str, ...] = (ENTRY,)
     """The lists that a decision scans, in order."""
     setup: tuple[str, ...] = ()
-    """The lists whose assignments run before the first decision."""
+    """The lists that are scanned once, before the first decision."""
     types: Mapping[str, Type] = field(default_factory=dict)
     """Of the fields that are not doubles."""
     problems: tuple[Problem, ...] = ()
     """What only the reader could see."""
+    _lengths: dict[str, int] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def rules(self) -> dict[Rule, str]:
@@ -209,17 +222,35 @@ class RuleSet:
                     seen.add(call.list)
         return names
 
-    def live_rules(self) -> Iterator[Rule]:
+    def span_of(self, rule: Rule) -> int:
+        """How many rules it comes to, with those of the lists that it calls."""
+        return 1 + (self.length_of(rule.effect.list) if rule.enabled and isinstance(rule.effect, Call) else 0)
+
+    def length_of(self, name: str) -> int:
+        if name not in self._lengths:
+            self._lengths[name] = sum(map(self.span_of, self.lists[name]))
+        return self._lengths[name]
+
+    def live_rules(self, with_setup_answers: bool = True) -> Iterator[Rule]:
         """Those that become code."""
         for name in self.reached_from(self.entries):
             yield from (rule for rule in self.lists[name] if rule.enabled)
         for name in self.reached_from(self.setup):
-            yield from (rule for rule in self.lists[name] if rule.enabled and not isinstance(rule.effect, Answer))
+            rules = (rule for rule in self.lists[name] if rule.enabled)
+            yield from (rule for rule in rules if with_setup_answers or not isinstance(rule.effect, Answer))
 
     @cached_property
     def fields(self) -> dict[str, Type]:
         """What the code reads, in order of first use."""
-        expressions = [expression for rule in self.live_rules() for expression in rule.expressions]
+        return self.decision_fields | self._read_by(self.live_rules())
+
+    @cached_property
+    def decision_fields(self) -> dict[str, Type]:
+        """Without those that only the answers of the setup lists read."""
+        return self._read_by(self.live_rules(with_setup_answers=False))
+
+    def _read_by(self, rules: Iterator[Rule]) -> dict[str, Type]:
+        expressions = [expression for rule in rules for expression in rule.expressions]
         expressions += [variable.initial for variable in self.variables.values()]
         terms = (term for expression in expressions for term in expression.walk())
         names = (term.name for term in terms if term.operator is Operator.FIELD)
@@ -237,7 +268,9 @@ class RuleSet:
                 ids[each.kind, each.action] = next(id for id in counters[each.kind] if (each.kind, id) not in taken)
         return ids
 
-    def word(self, answer: Answer) -> int:
+    def word_of(self, rule: Rule | None) -> int:
         """The result word, without the payload of a quantity."""
+        if not (rule and isinstance(answer := rule.effect, Answer)):
+            return 0
         id = self.ids.get((answer.kind, answer.action or ""), 0) if answer.id is None else answer.id
         return answer.kind << 56 | id << 32 | answer.rank

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from anylane.frontends.rules.model import NOW, Operator, RuleSet
-from anylane.frontends.rules.scan import NO_RULE, RULE, Scan, state_types
+from anylane.frontends.rules.model import BLANK, NOW, REFUSED, Operator, Rule, RuleSet
+from anylane.frontends.rules.scan import NO_RULE, PLACE, RULE, Request, Scan, state_types
 from anylane.ir import (
     F64,
     I32,
@@ -55,11 +55,11 @@ def constant_defaults(rules: RuleSet) -> dict[str, float]:
     return {name: value.literal if value.operator is Operator.LITERAL else 0 for name, value in initials.items()}
 
 
-def build_function(rules: RuleSet) -> Module:
+def build_function(rules: RuleSet, request: Request) -> Module:
     """A module whose entry takes `now`, works on `STATE`, and leaves its result in `WORD`."""
     b = Builder([F64])
-    RecordScan(rules, b, b.region.params[0]).decide()
-    return Module(b.finish("decide"), Interface("compute", (STATE,), (1, 1, 1)))
+    RecordScan(rules, b, b.region.params[0]).run(request)
+    return Module(b.finish(request.value), Interface("compute", (STATE,), (1, 1, 1)))
 
 
 class RecordScan(Scan):
@@ -76,10 +76,10 @@ class RecordScan(Scan):
         if name not in self.types:
             assert name == NOW
             return self._now
-        type = self.types[name]
-        return self.arithmetic.loaded(
-            self.b.load(self._root, 0, self._access(name), F64 if type is F64 else I32)[0], type
-        )
+        return self.arithmetic.loaded(self._load(name), self.types[name])
+
+    def _load(self, name: str) -> Value:
+        return self.b.load(self._root, 0, self._access(name), F64 if self.types[name] is F64 else I32)[0]
 
     def write(self, name: str, value: Value) -> None:
         self.b.store(self._root, 0, self._access(name), self.arithmetic.stored(value, self.types[name]))
@@ -87,13 +87,14 @@ class RecordScan(Scan):
     def when(self, condition: Value, body: Callable[[], None], is_short: bool = False) -> None:
         self.b.if_(condition, body)
 
-    def decide(self) -> None:
-        super().decide()
-        self.stop(NO_RULE, 0, Const(I32, 0))
-
-    def stop(self, number: int, word: int, payload: Value) -> None:
-        self.write(RULE, Const(I64, number))
-        self.give(self.b.or_(self.b.zext(payload, I64), word))
+    def stop(self, rule: Rule | None, place: Value, payload: Value) -> None:
+        b = self.b
+        self.write(RULE, Const(I64, self.rules.numbers[rule] if rule else NO_RULE))
+        self.write(PLACE, place)
+        word = b.or_(b.zext(payload, I64), self.rules.word_of(rule))
+        for name in rule.guards if rule else ():
+            word = b.select(b.eq(self._load(name), BLANK), b.or_(word, REFUSED << 56), word)
+        self.give(word)
 
     def give(self, word: Value) -> None:
         self.b.store(WORD, 0, Access(WORD.size), word)

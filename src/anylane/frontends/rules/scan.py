@@ -1,25 +1,43 @@
-"""The order in which rules are tried. Subclasses say where values live, and what it means to branch and to stop."""
+"""The order in which rules are tried. Subclasses say where values live, and what it means to branch and to stop.
+
+A rule's place is its number from 1 with each call replaced by its list, the setup lists first. So a list that is called
+twice has two sets of places, and one number says where a scan stopped and which calls it was in.
+"""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from enum import StrEnum, auto
 from functools import partial, reduce
 
 from anylane.frontends.rules.arithmetic import Arithmetic
 from anylane.frontends.rules.model import Answer, Assign, Call, Expression, Operator, Rule, RuleSet
-from anylane.ir import F32, I1, I32, I64, TRUE, Builder, Const, Type, Value
+from anylane.ir import F32, FALSE, I1, I32, I64, TRUE, Builder, Const, Type, Value
 
 STARTED = "_started"
 """Whether a state's initial values and setup lists have run."""
 RULE = "_rule"
 """The number of the rule that gave a state's last answer."""
+PLACE = "_place"
+"""Where its last scan stopped."""
 NO_RULE = -1
+NO_PAYLOAD = Const(I32, 0)
+_TOP, _END = Const(I32, 0), Const(I32, 2**31 - 1)
+
+
+class Request(StrEnum):
+    DECIDE = auto()
+    RESUME = auto()
+    """Go on from the last answer, which was not carried out."""
+    PRECOMBAT = auto()
+    """Give the next answer of the setup lists."""
 
 
 def state_types(rules: RuleSet) -> dict[str, Type]:
     """All that a state holds."""
-    return rules.fields | {name: each.type for name, each in rules.variables.items()} | {STARTED: I1, RULE: I64}
+    variables = {name: each.type for name, each in rules.variables.items()}
+    return rules.fields | variables | {STARTED: I1, RULE: I64, PLACE: I64}
 
 
 class Scan(ABC):
@@ -28,7 +46,11 @@ class Scan(ABC):
         self.b = b
         self.arithmetic = Arithmetic(b, rules.nan_is_true)
         self.types = state_types(rules)
+        self._request = Request.DECIDE
         self._setting_up = False
+        self._place = 0
+        self._passed: Value = _TOP
+        """The last place that an earlier scan has dealt with."""
 
     @abstractmethod
     def read(self, name: str) -> Value: ...
@@ -40,33 +62,56 @@ class Scan(ABC):
     def when(self, condition: Value, body: Callable[[], None], is_short: bool = False) -> None: ...
 
     @abstractmethod
-    def stop(self, number: int, word: int, payload: Value) -> None:
-        """End the scan. `payload` is an i32, for the low half of the word."""
+    def stop(self, rule: Rule | None, place: Value, payload: Value) -> None:
+        """End the scan, with a rule's answer or with none. `payload` is an i32, for the low half of the word."""
 
-    def decide(self) -> None:
-        self.when(self.b.not_(self.read(STARTED)), self._set_up)
+    def run(self, request: Request) -> None:
+        self._request, last = request, self.b.resize(self.read(PLACE), I32)
+        self.when(self.b.not_(self.read(STARTED)), partial(self._set_up, last))
+        if request is Request.PRECOMBAT:
+            self.stop(None, last, NO_PAYLOAD)
+            return
+        self._place = sum(map(self.rules.length_of, self.rules.setup))
+        self._passed = last if request is Request.RESUME else _TOP
         for name in self.rules.entries:
             self.scan(self.rules.lists[name])
+        self._give_up()
 
-    def _set_up(self) -> None:
-        self.write(STARTED, TRUE)
+    def _give_up(self) -> None:
+        self.stop(None, _END, NO_PAYLOAD)
+
+    def _set_up(self, passed: Value) -> None:
         for name, variable in self.rules.variables.items():
             # A new state already holds the constants, and its owner may have changed them since.
             if variable.initial.operator is not Operator.LITERAL:
                 self.write(name, self.value(variable.initial))
-        self._setting_up = True
+        self._setting_up, self._passed = True, passed
         for name in self.rules.setup:
             self.scan(self.rules.lists[name])
         self._setting_up = False
+        self.when(TRUE, partial(self.write, STARTED, TRUE), is_short=True)
 
     def scan(self, rules: Sequence[Rule]) -> None:
+        is_quiet = self._setting_up and self._request is not Request.PRECOMBAT
         for rule in rules:
-            if not (self._setting_up and isinstance(rule.effect, Answer)):
+            last = self._place + self.rules.span_of(rule)
+            self._place += 1
+            if not (is_quiet and isinstance(rule.effect, Answer)):
                 self.visit(rule)
+            self._place = last
 
     def visit(self, rule: Rule) -> None:
-        if rule.enabled:
-            self.when(self.holds(rule.conditions), partial(self.act, rule), not isinstance(rule.effect, Call))
+        if not rule.enabled:
+            return
+        b, place, passed = self.b, self._place, self._passed
+        if rule.undo and not self._setting_up:
+            self.when(b.eq(passed, place), partial(self._assign, rule.undo), is_short=True)
+        acts, is_call = b.and_(b.slt(passed, place), self.holds(rule.conditions)), isinstance(rule.effect, Call)
+        # A scan that stopped inside a call goes back in, whatever has become of the call's conditions.
+        inside = b.ult(b.sub(passed, place), self.rules.span_of(rule)) if is_call else FALSE
+        self.when(b.or_(acts, inside), partial(self.act, rule), not is_call)
+        if rule.blocks and not self._setting_up:
+            self.when(b.and_(b.sle(passed, place), self.holds([rule.blocks])), self._give_up, is_short=True)
 
     def holds(self, conditions: Sequence[Expression]) -> Value:
         truths = [self.arithmetic.truth(self.value(condition)) for condition in conditions]
@@ -76,20 +121,22 @@ class Scan(ABC):
         return self.arithmetic.evaluate(expression, self.read)[expression]
 
     def act(self, rule: Rule) -> None:
+        if rule.mark:
+            self.when(self.b.slt(self._passed, self._place), partial(self._assign, rule.mark), is_short=True)
         match rule.effect:
-            case Assign(variable, value):
-                self.write(variable, self.value(value))
+            case Assign() as assignment:
+                self._assign(assignment)
             case Call(name, returns):
                 self.scan(self.rules.lists[name])
-                if not returns and not self._setting_up:
-                    self.stop(NO_RULE, 0, Const(I32, 0))
+                if not returns:
+                    self._give_up()
             case Answer() as answer:
-                payload = self._payload(answer)
-                if answer.advance:
-                    self.write(answer.advance.variable, self.value(answer.advance.value))
-                self.stop(self.rules.numbers[rule], self.rules.word(answer), payload)
+                self.stop(rule, Const(I32, self._place), self._payload(answer))
+
+    def _assign(self, assignment: Assign) -> None:
+        self.write(assignment.variable, self.value(assignment.value))
 
     def _payload(self, answer: Answer) -> Value:
         if answer.quantity is None:
-            return Const(I32, 0)
+            return NO_PAYLOAD
         return self.b.bits(self.b.fconvert(self.arithmetic.real(self.value(answer.quantity)), F32))

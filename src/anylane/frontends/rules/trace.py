@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from anylane.frontends.rules.model import Expression, Rule, RuleSet
 from anylane.frontends.rules.record import STATE, RecordScan
+from anylane.frontends.rules.scan import Request
 from anylane.ir import F64, TRUE, Access, Builder, Interface, Kind, Module, Resource, Root, Slot, Value
 
 NOTES = Resource("notes", Kind.BUFFER, Slot("buffer", 1), writable=True)
@@ -33,7 +34,7 @@ class Tracer(RecordScan):
         self.visits: list[Visit] = []
         self.note_count = WORD_NOTE + 1
         self._open: list[Visit] = []
-        self.decide()
+        self.run(Request.DECIDE)
         self.module = Module(b.finish("explain"), Interface("compute", (STATE, NOTES), (1, 1, 1)))
 
     def _note(self, value: Value) -> int:

@@ -12,6 +12,7 @@ from lark.visitors import Transformer_NonRecursive
 
 from anylane.frontends.rules.document import Document, Problem, Severity
 from anylane.frontends.rules.model import MOST_NESTING, VARIABLE, Expression, Operator, apply, literal
+from anylane.frontends.rules.simc.names import field_name, is_of_own_action
 from anylane.frontends.rules.simc.snippets import Snippet
 
 _GRAMMAR = r"""
@@ -69,14 +70,6 @@ _INFIXES = {
     **dict.fromkeys(("|", "||"), Operator.OR),
 }
 
-_OWN_NAMES = """
-    cast_delay cast_time charges charges_fractional combo_break combo_strike cooldown_react cost cost_affordable
-    crit_pct_current demonsurge_available duration energize_amount execute_remains execute_time executing
-    full_recharge_time in_flight in_flight_remains in_flight_to_target max_charges multiplier persistent_multiplier
-    pmultiplier recharge_time refreshable remains tick_time tick_time_remains ticking ticks ticks_remain
-    ticks_remain_fractional travel_time usable_in
-"""
-_OF_OWN_ACTION = frozenset(_OWN_NAMES.split())
 _LONGEST_TEXT = 500
 
 
@@ -124,11 +117,12 @@ class _TreeReader(Transformer_NonRecursive[Token, Expression]):
         return literal(float(token))
 
     def name(self, meta: Meta, token: Token) -> Expression:
-        name = token.lower()
-        if self._action and name in _OF_OWN_ACTION:
-            name = f"action.{self._action}.{name}"
+        name, offset = field_name(token.lower(), self._action), self._source.offsets[meta.start_pos]
+        if not self._action and is_of_own_action(name):
+            message = f"this rule casts nothing, so {name!r} is a plain field; for a spell's, write action.NAME.{name}"
+            self._problems.append(self._document.problem(offset, Severity.NOTE, "no-own-action", message))
         operator = Operator.VARIABLE if name.startswith(VARIABLE) else Operator.FIELD
-        return Expression(operator, name=name, text=token.value, offset=self._source.offsets[meta.start_pos])
+        return Expression(operator, name=name, text=token.value, offset=offset)
 
     def group(self, meta: Meta, inner: Expression) -> Expression:
         return self._placed(meta, inner)

@@ -21,7 +21,9 @@ _OTHER_ACTORS = frozenset(["enemy", "tank_dummy", "tmi_boss", "pet", "guardian"]
 
 _COMMENT = re.compile(r"(?<!\S)#.*")
 _OPTION = re.compile(r'((?:"[^"]*"|[^\s="+])+)\s*(\+?=)')
-_NEXT_LIST = r"(?i)\s(?=actions(?:\.\w+)?\+?=)"
+_REPLACING = ("default_actions", "use_blizzard_action_list", "modify_action")
+"""Options that swap a file's rules for others."""
+_NEXT_OF_OURS = rf"(?i)\s(?=(?:actions(?:\.\w+)?|apl_variable\.\w+|skip_actions|{'|'.join(_REPLACING)})\+?=)"
 _LIST_KEY = re.compile(r"actions(?:\.([\w.-]+))?", re.ASCII)
 _TEMPLATE = re.compile(r"\$\([^()]*\)")
 
@@ -34,12 +36,15 @@ class Actor:
     """The pieces of each list's text."""
     defaults: dict[str, Snippet] = field(default_factory=dict)
     """What `apl_variable.NAME=` sets."""
+    skipped: set[str] = field(default_factory=set)
+    """The actions that `skip_actions=` names."""
 
 
 @dataclass(frozen=True)
 class Profile:
     lists: dict[str, Snippet]
     defaults: dict[str, Snippet]
+    skipped: set[str]
     problems: list[Problem]
 
 
@@ -69,12 +74,12 @@ class _ProfileReader:
                 first, *_ = actor.lists.values()
                 self._note(first[0], f"the lists of {actor.name!r} are left out; only the first character's are read")
         lists = {name: Snippet.join(pieces) for name, pieces in chosen.lists.items()}
-        return Profile(lists, chosen.defaults, self._problems)
+        return Profile(lists, chosen.defaults, chosen.skipped, self._problems)
 
     def _options(self) -> Iterator[Snippet]:
         for line in self._document.lines:
             text = _COMMENT.sub("", line[1].replace("\ufeff", " "))
-            yield from Snippet.at(text, line.start()).split(_NEXT_LIST)
+            yield from Snippet.at(text, line.start()).split(_NEXT_OF_OURS)
 
     def _option(self, option: Snippet) -> None:
         match = _OPTION.match(option.text)
@@ -91,6 +96,11 @@ class _ProfileReader:
             self._list(named[1] or ENTRY, self._expand(value), option, extends=match[2] == "+=")
         elif key.startswith("apl_variable."):
             self._actor.defaults[key.partition(".")[2]] = self._expand(value)
+        elif key == "skip_actions":
+            names = {name.word for name in self._expand(value).split(r"[/\s]")}
+            self._actor.skipped = names | self._actor.skipped if match[2] == "+=" else names
+        elif key in _REPLACING and value.text.split()[:1] not in ([], ["0"]):
+            raise self._document.error(option.offset, f"{key}= is not supported; remove it, and write the rules out")
         elif key in _PLAYERS or key in _OTHER_ACTORS:
             self._actor = Actor(value.word, key in _PLAYERS)
             self._actors.append(self._actor)

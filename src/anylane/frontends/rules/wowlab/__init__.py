@@ -141,7 +141,10 @@ class _Reader:
         if (target := node.take("target_if", Object, default=None)) is None:
             return rule
         mode, score = target.choice("mode", ("min", "max", "first")), self._expression(target, "expr")
-        return replace(rule, options={"target_if": f"{mode}:{score.text}"}, host_expressions=(score,))
+        conditions = (*rule.conditions, score) if mode == "first" else rule.conditions
+        return replace(
+            rule, conditions=conditions, options={"target_if": f"{mode}:{score.text}"}, host_expressions=(score,)
+        )
 
     def _use_trinket(self, node: Object) -> Rule:
         slot = _bounded(node, "slot", node.take("slot", int), 255)
