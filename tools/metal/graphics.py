@@ -211,7 +211,7 @@ def _triangle_fan(device: str) -> Iterator[Out]:
 def _unaligned_indices(device: str) -> Iterator[Out]:
     data = _bytes(201)
     out = Out(data[1:].copy().view(np.uint16), np.uint16)
-    _angle("convertIndexU16").launch([ints(1, 100, 0), data, out.array], groups=2, device=device)
+    _angle("convertIndexU16").launch([ints(1, 100, 0), data, out.array], groups=2, group_size=64, device=device)
     yield out
 
 

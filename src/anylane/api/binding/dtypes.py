@@ -55,8 +55,10 @@ def _can_mean(given: np.dtype[Any], wanted: np.dtype[Any], element_size: int) ->
         return True
     if given.kind == "c":
         return np.finfo(given).dtype == wanted
-    # Shaders keep anything in unsigned words, but NumPy's 64-bit defaults get there by accident.
-    if wanted.kind == "u" and wanted.itemsize <= WORD:
+    # Shaders keep anything in unsigned words, or behind a `char *`, but NumPy's 64-bit defaults get there by accident.
+    if wanted in (np.uint32, np.uint8, np.int8):
+        return given.itemsize <= WORD
+    if wanted == np.uint16:
         return given.itemsize <= wanted.itemsize
     return given.kind in "ib" and wanted.kind in "iub" and given.itemsize == wanted.itemsize
 
