@@ -37,6 +37,44 @@ def test_constant_buffer_members_are_packed_as_the_shader_reads_them(device):
     assert results.tolist() == [[3, 1, 12, 25, 0.5, 8, 3, 9, 2, -5], [3, 1, 15, 31, 1.5, -9, 6, 9, 2, -5]]
 
 
+def test_a_struct_has_the_members_of_its_bases():
+    spots = [{"power": 1, "range": (2, 3), "angle": 4}, {"Lamp": {"power": 5, "range": (6, 7)}, "angle": 8}]
+    scene = {"spots": spots, "hiding": {"power": 9, "Source": {"power": 10}}, "boxed": {"value": 11, "other": 12}}
+    scene |= {"holder": {"Source": {"power": 15}}}
+    args = {"Scene": scene, "direct": {"power": 16, "range": (0, 17), "angle": 18}, "results": np.zeros(12, np.float32)}
+    launch("bases", args, "check")
+    assert args["results"].tolist() == [1, 3, 4, 5, 7, 9, 10, 11, 12, 15, 16, 17]
+    with pytest.raises(al.LaunchError, match=r"give a value for .*hiding\.Source\.power"):
+        launch("bases", args | {"Scene": scene | {"hiding": {"power": 9}}}, "check")
+
+
+def test_the_sign_of_minimum_precision_follows_each_member():
+    cells = np.zeros(12, np.int32)
+    launch("minimum_members", {"given": np.uint32([39999, 1]), "cells": cells}, "check")
+    assert cells.tolist() == [-25536, 40000, 0, 0, 0, -25536, 40000, 0, *[40000] * 4]
+
+
+def test_minimum_precision_without_reflection():
+    naturals, wholes, small, typed = (np.zeros(2, dtype) for dtype in ("u4", "i4", "u4", "u4"))
+    args = {"t0": np.uint32([39999]), "u0": naturals, "u1": wholes, "u2": small, "u3": typed}
+    launch("minimum_stripped", args, "check")
+    assert np.stack([naturals, wholes, small, typed]).tolist() == [
+        [40000] * 2,
+        [-25536, 0],
+        [64, 7],
+        [40000, 0],
+    ]
+    with pytest.raises(al.UnsupportedError, match="a min16int or a min16uint in 'u0'"):
+        load_fixture("dxil/minimum_unknown").emit("ir")
+
+
+def test_minimum_precision_in_signatures():
+    arrays = {"in.A0": np.uint32([39999]), "out.N0": np.zeros(1, "u4"), "out.W0": np.zeros(1, "i4")}
+    arrays |= {"out.R0": np.zeros(1, "f4")}
+    load_fixture("dxil/minimum_ports").as_compute().launch(arrays, threads=1, device="check")
+    assert [arrays[f"out.{name}0"][0] for name in "NWR"] == [40000, -25536, 20000]
+
+
 def test_16_and_64_bit_members_and_matrices_of_every_shape(device):
     wide = {"halves": (1, 2, 3), "longs": [[0, 0, 0], [1, 2, 4]], "small": [[0, 0, 0], [0, 0, 5]], "row": [[0, 0, 6]]}
     wide |= {"column": [[0], [0], [7]], "shorts": (0, 8), "squares": [[[0, 0], [0, 0]], [[0, 9], [0, 0]]]}

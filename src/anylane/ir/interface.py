@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from enum import StrEnum, auto
 from typing import NamedTuple
@@ -68,12 +68,20 @@ class Member:
     shape: tuple[int, ...] = ()
     strides: tuple[int, ...] = ()
     members: tuple[Member, ...] = ()
+    is_base: bool = False
+    """Whether it may be the base of its struct, which then has these members as its own unless it hides them."""
 
     @property
     def end(self) -> int:
         """The offset past its last number."""
         size = np.dtype(self.dtype).itemsize if self.dtype else max((each.end for each in self.members), default=0)
         return self.offset + size + sum((n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True))
+
+
+def names_in(members: Sequence[Member]) -> list[str]:
+    """Those of a struct's members, with the ones that it inherits."""
+    inherited = [name for member in members if member.is_base for name in names_in(member.members)]
+    return list(dict.fromkeys([*inherited, *(member.name for member in members)]))
 
 
 def dtypes_in(members: Iterable[Member]) -> tuple[str, ...]:

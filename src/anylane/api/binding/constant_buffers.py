@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from anylane.errors import LaunchError
 from anylane.ir import Member, Resource
+from anylane.ir.interface import names_in
 from anylane.runtime import Bytes
 from anylane.wording import listing, suggest
 
@@ -28,9 +29,11 @@ def _pack_struct(buffer: Bytes, start: int, members: Sequence[Member], values: o
     names = [member.name for member in members]
     if not isinstance(values, Mapping):
         raise LaunchError(f"member {path[:-1]} is a struct; pass a dict of {listing(names)}")
+    if members[0].is_base:
+        values = _with_base(members, values)
     for name in values:
         if name not in names:
-            raise LaunchError(f"there is no member '{path}{name}'; {suggest(str(name), names)}")
+            raise LaunchError(f"there is no member '{path}{name}'; {suggest(str(name), names_in(members))}")
     if len(values) < len(names):
         raise LaunchError(f"give a value for {listing(path + name for name in names if name not in values)} too")
     for member in members:
@@ -40,6 +43,15 @@ def _pack_struct(buffer: Bytes, start: int, members: Sequence[Member], values: o
         elif member.shape or not _pack_number(buffer, offset, member.dtype, value):
             numbers = as_numbers(value, member.dtype, member.shape, f"member {name}")
             np.ndarray(member.shape, numbers.dtype, buffer, offset, member.strides)[...] = numbers
+
+
+def _with_base(members: Sequence[Member], values: Mapping[Any, object]) -> Mapping[Any, object]:
+    """Moves the inherited members under the name of the base, where any that the struct hides must be given."""
+    base, own = members[0], {member.name for member in members}
+    inherited = {name: values[name] for name in names_in(base.members) if name in values and name not in own}
+    if not isinstance(named := values.get(base.name, {}), Mapping) or inherited.keys() & named.keys():
+        return values
+    return {name: value for name, value in values.items() if name not in inherited} | {base.name: inherited | {**named}}
 
 
 def _pack_number(buffer: Bytes, offset: int, dtype: str, value: object) -> bool:

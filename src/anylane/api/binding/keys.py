@@ -9,6 +9,7 @@ import numpy as np
 
 from anylane.errors import LaunchError
 from anylane.ir import Interface, Kind, Member, Resource, Slot
+from anylane.ir.interface import names_in
 from anylane.wording import listing, suggest
 
 Key = str | int
@@ -88,7 +89,7 @@ def sole_member(resource: Resource) -> Member | None:
 
 def member_owners(interface: Interface) -> dict[str, str]:
     """The name of each member's constant buffer."""
-    return {member.name: resource.name for resource in interface.resources for member in resource.members}
+    return {name: resource.name for resource in interface.resources for name in names_in(resource.members)}
 
 
 def unknown_key(interface: Interface, key: object) -> LaunchError:

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import reduce
-from itertools import groupby
 from math import inf
 
 from anylane.backends import Target
@@ -30,6 +27,7 @@ from anylane.ir import (
 )
 from anylane.ir.sizes import WORD
 from anylane.passes.cleanup.promote import promote_variables
+from anylane.passes.numbers.membership import is_among
 
 _SCENE_AT = {rays.TRACE_RAY: 0, rays.QUERY_START: 2}
 _SCENE_TO_MASK = 2
@@ -78,18 +76,13 @@ def _miss_outside_arrays(module: Module, target: Target, launch: Launch) -> Modu
         if not (bound := launch.elements.get(array.name, range(length))):
             raise LaunchError(f"{array.name!r} has no acceleration structure; bind at least one")
         root, index = element.args
-        exists = _is_among(b, index, bound)
+        exists = is_among(b, index, bound)
         with b.flagged(element.flags):
             args[place] = b.element(root, b.select(exists, index, bound[0]))
         args[place + _SCENE_TO_MASK] = b.select(exists, args[place + _SCENE_TO_MASK], 0)
         return b.append(inst.op, tuple(args), inst.types)
 
     return apply_rules(module, dict.fromkeys(_SCENE_AT, rule))
-
-
-def _is_among(b: Builder, index: Value, numbers: Sequence[int]) -> Value:
-    runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])]
-    return reduce(b.or_, [b.ult(b.sub(index, run[0]), len(run)) for run in runs])
 
 
 def _stay_finished(module: Module) -> Module:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
@@ -13,7 +13,7 @@ from anylane.bitcode.metadata import Node
 from anylane.bitcode.module import Module
 from anylane.bitcode.types import FloatType, IntType, PointerType, StructType, Type, VectorType, scalar_of
 from anylane.frontends.dxil.interface.entries import Properties
-from anylane.frontends.dxil.interface.reflection import COMPONENTS, Reflection, split_array
+from anylane.frontends.dxil.interface.reflection import COMPONENTS, Reflection, split_array, unsigned_offsets_by_name
 from anylane.ir import Kind, Member, Resource, Shape, Slot, Texel
 from anylane.ir.interface import dtypes_in
 
@@ -86,8 +86,8 @@ class Binding:
     counter: Resource | None = None
     variable: llvm.Value | None = None
     """The global that stands for it in a library."""
-    unsigned_offsets: frozenset[int] | None = None
-    """Where an element of a structured buffer has `min16uint` scalars. None without reflection."""
+    unsigned_offsets: Sequence[int] | None = None
+    """Where an element of a structured buffer has `min16uint` scalars, in order. None if the file does not say."""
 
     def add_counter(self) -> None:
         buffer = self.resource
@@ -169,8 +169,10 @@ def _reflect(binding: Binding, record: Node, reflection: Reflection) -> None:
         if len(members) == 1 and members[0].name == name and members[0].members and not members[0].shape:
             members = members[0].members
     elif binding.form is Form.STRUCTURED_BUFFER and reflection.members(type):
-        binding.unsigned_offsets = frozenset(reflection.unsigned_16_bit_offsets(type))
+        binding.unsigned_offsets = sorted(reflection.unsigned_16_bit_offsets(type))
         binding.resource = replace(binding.resource, dtypes=dtypes_in(reflection.members(type)))
+    elif binding.form is Form.STRUCTURED_BUFFER:
+        binding.unsigned_offsets = unsigned_offsets_by_name(type, binding.resource.size)
     binding.resource = replace(binding.resource, name=name, members=members)
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -15,7 +17,7 @@ from anylane.bitcode.module import Module
 from anylane.bitcode.types import ArrayType, StructType, Type, VectorType, scalar_of
 from anylane.frontends.dxil.interface.entries import Properties
 from anylane.ir import Member
-from anylane.ir.sizes import ROW, round_up
+from anylane.ir.sizes import ROW, WORD, round_up
 
 _STRUCT_ANNOTATIONS = 0
 _ROW_MAJOR = 1
@@ -82,8 +84,12 @@ class Reflection:
 
     def members(self, struct: Type) -> tuple[Member, ...]:
         """As they are packed in a constant buffer."""
-        members = (self._member(type, field) for type, _, field in self._fields(struct))
-        return tuple(member for member in members if member is not None)
+        members = []
+        for place, (type, _, field) in enumerate(self._fields(struct)):
+            if member := self._member(type, field):
+                # A base is described as a first member with its type's name, which a true member may have too.
+                members.append(replace(member, is_base=place == 0 and member.name == _plain_name(type)))
+        return tuple(members)
 
     def unsigned_16_bit_offsets(self, struct: Type) -> Iterator[int]:
         """Where the `min16uint` scalars lie in an element of a structured buffer."""
@@ -131,6 +137,22 @@ class Reflection:
         else:
             shape, strides, size = (), (), scalar
         return Member(name, offset, dtype, lengths + shape, _strides(lengths, size) + strides)
+
+
+def _full_name(type: Type) -> str:
+    return type.name or "" if isinstance(type, StructType) else ""
+
+
+def _plain_name(type: Type) -> str:
+    """`hostlayout.struct.lights::Spot<float>.2` is `Spot`."""
+    match = re.search(r"(\w+)(\.\d+)?$", re.sub(r"<.*>", "", _full_name(type)))
+    return match[1] if match else ""
+
+
+def unsigned_offsets_by_name(buffer_class: Type, stride: int) -> range | None:
+    """Without reflection, the class's name still tells the sign of an element that is a scalar, vector or matrix."""
+    match = re.search(r"StructuredBuffer<(?:vector<|matrix<)?min1[26](u?)int\b", _full_name(buffer_class))
+    return match and range(0, stride if match[1] else 0, WORD)
 
 
 def _strides(lengths: tuple[int, ...], element_size: int) -> tuple[int, ...]:

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
+from anylane.errors import UnsupportedError
 from anylane.frontends.dxil.interface.bindings import Form
 from anylane.frontends.dxil.opcodes import DxOp
 from anylane.frontends.dxil.operations import textures
 from anylane.frontends.dxil.operations.table import Bound, Site, Table
 from anylane.ir import I16, I32, TRUE, Access, Const, Kind, Op, Produced, Type, Undef, Value, Values, ops
 from anylane.ir.sizes import ROW, WORD
+from anylane.passes.numbers.membership import is_among
 
 TABLE = Table()
 
@@ -99,19 +101,27 @@ def _store_elements(
 
 
 def _widen(site: Site, buffer: Bound, value: Value, offset: Value, component: int) -> Value:
-    """The word that holds a `min16int` or a `min16uint`. Only reflection tells the two apart."""
-    unsigned = buffer.binding.unsigned_offsets
+    """The word that holds a `min16int` or a `min16uint`, which the code does not tell apart."""
+    b, unsigned = site.b, buffer.binding.unsigned_offsets
+    if _has_no_sign_bit(value):
+        return b.zext(value, I32)
     if unsigned is None:
-        site.shader.note(f"without reflection, 16-bit integers stored in {buffer.resource.name!r} are sign-extended")
-    return site.b.resize(value, I32, signed=_constant_part(offset) + component * WORD not in (unsigned or ()))
+        raise UnsupportedError(
+            f"the shader stores a min16int or a min16uint in {buffer.resource.name!r}, and the file does not say "
+            "which; store an int or a uint, or use a structured buffer and keep the reflection"
+        )
+    is_unsigned = is_among(b, b.add(b.udiv(offset, WORD), component), [each // WORD for each in unsigned])
+    return b.select(is_unsigned, b.zext(value, I32), b.sext(value, I32))
 
 
-def _constant_part(offset: Value) -> int:
-    """A computed offset is into an array, so this is the same scalar of the array's first element."""
-    total = 0
-    while (terms := offset.operands_of(ops.ADD) or offset.operands_of(ops.OR)) and isinstance(terms[1], Const):
-        offset, total = terms[0], total + terms[1].bits
-    return total + (offset.bits if isinstance(offset, Const) else 0)
+def _has_no_sign_bit(value: Value) -> bool:
+    masks = (value, *value.operands_of(ops.AND))
+    shifts = value.operands_of(ops.LSHR)[1:]
+    return (
+        any(isinstance(mask, Const) and mask.signed >= 0 for mask in masks)
+        or any(isinstance(shift, Const) and shift.bits % I16.bits for shift in shifts)
+        or bool(value.operands_of(ops.ZEXT))
+    )
 
 
 @TABLE.add("H # i32*3 I -> I", DxOp.AtomicBinOp)
