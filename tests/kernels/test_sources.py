@@ -4,6 +4,7 @@ import pickle
 import subprocess
 import sys
 import types
+from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
@@ -80,6 +81,55 @@ def test_a_kernel_keeps_the_text_that_it_was_imported_from(imported):
     old = imported(SOURCE)
     new = imported(SOURCE.replace("x * 2", "x * 20"))
     assert (filled(new.fill), filled(old.fill)) == ([1, 21], [1, 3])
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("+ 5", "+ 6"), ("+ 5", "- 5"), ("x * 3", "x * 4"), ("def make", "\n\ndef make")]
+)
+def test_a_kernel_made_after_its_file_was_edited_is_refused(imported, old, new):
+    source = (
+        "import anylane as al\ndef make():\n    @al.function\n    def triple(x):\n        return x * 3\n"
+        "    @al.kernel\n    def fill(out):\n        out[1] = triple(2) + 5\n    return fill\n"
+    )
+    module = imported(source)
+    imported(source + "# An edit elsewhere does no harm.\n", "kernels_under_test")
+    assert filled(module.make()) == [0, 11]
+    imported(source.replace(old, new) + "\n" * 40)
+    with pytest.raises(al.KernelError, match="if it has been edited, import it again"):
+        filled(module.make())
+
+
+@dataclass(frozen=True)
+class Setting:
+    name: str
+    value: object = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Weights:
+    value: np.ndarray
+
+
+class Agreeable:
+    def __init__(self, value):
+        self.value = value
+
+    def __eq__(self, other):
+        return True
+
+
+@pytest.mark.parametrize("make", [lambda value: Setting("same", value), Weights, Agreeable])
+def test_constants_that_compare_equal_or_not_at_all_each_get_their_own_code(make):
+    @al.kernel
+    def fill(out, given: al.Const):
+        out[0], out[1] = given.value[0], outer.value[1]
+
+    for number in 2, 5, 2:
+        outer = make(np.int32([number, -number]))
+        assert filled(fill.specialize({"given": outer})) == [number, -number]
+        out = np.zeros(2, np.int32)
+        fill.launch([out, outer], threads=1)
+        assert out.tolist() == [number, -number]
 
 
 def test_notebook_cells(tmp_path, monkeypatch):

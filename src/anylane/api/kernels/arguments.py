@@ -17,16 +17,17 @@ from anylane.api.binding.constant_buffers import as_numbers
 from anylane.api.device_arrays import DeviceArray, in_place, memory_of
 from anylane.api.kernels.strides import Array, Strided, Taken, words
 from anylane.errors import LaunchError
+from anylane.frontends.python.fingerprints import fingerprint
 from anylane.frontends.python.parameters import (
-    LOOSE_FLOAT,
     Annotation,
     ArrayForm,
     FixedForm,
+    PythonNumber,
     Strides,
     ValueForm,
     padded,
+    python_number,
 )
-from anylane.frontends.python.surroundings import fingerprint
 from anylane.frontends.python.values import fields_of, type_name
 from anylane.language import types
 from anylane.language.types import Element, ScalarType
@@ -34,9 +35,7 @@ from anylane.wording import listing
 
 Taker = Callable[[Any], Taken]
 
-_LOOSE_INTEGERS = types.i32, types.u32, types.i64, types.u64
 _COMPILE_TIME_ONLY = (str, tuple, Enum, np.dtype, type(None))
-_BOTH_WIDTHS = struct.Struct("<f4xd")
 
 
 def taker_for(annotation: Annotation) -> Taker:
@@ -46,6 +45,8 @@ def taker_for(annotation: Annotation) -> Taker:
         return _array_taker(annotation)
     if isinstance(annotation, TypeVar):
         return _take_number
+    if isinstance(annotation, PythonNumber):
+        return lambda value: _take_number(_as_python(annotation.of, value, annotation))
     if annotation is None:
         return partial(_take_anything, _array_taker(types.Array()))
     return _value_taker(annotation)
@@ -93,16 +94,20 @@ def fixed_form(annotation: Annotation, value: Any) -> FixedForm:
     wanted = annotation.of if isinstance(annotation, types.Const) else Any
     if type(value) is not wanted:
         if wanted in (int, float, bool):
-            if not isinstance(value, int | float | np.number | np.bool_) or not (wanted is float or _is_whole(value)):
-                raise LaunchError(f"it is a Const[{wanted.__name__}], not {_described(value)}; pass such a number")
-            value = wanted(value)
+            value = _as_python(wanted, value, annotation)
         elif isinstance(wanted, ScalarType):
             value = np.frombuffer(_packed(wanted, value), wanted.dtype)[0]
     return FixedForm(fingerprint(value), value)
 
 
-def _is_whole(number: Any) -> bool:
-    return isinstance(number, np.bool_) or hasattr(number, "__index__")
+def _as_python(wanted: Any, value: Any, annotation: Annotation) -> Any:
+    if type(value) is wanted:
+        return value
+    number = value[()] if isinstance(value, np.ndarray) and not value.ndim else value
+    is_whole = isinstance(number, int | np.integer | np.bool_)
+    if not (is_whole or (wanted is float and isinstance(number, float | np.floating))):
+        raise LaunchError(f"it is a {annotation}, not {_described(value)}; pass such a number")
+    return wanted(number)
 
 
 # Numbers, vectors and structs
@@ -110,19 +115,12 @@ def _is_whole(number: Any) -> bool:
 
 def _take_number(value: Any) -> Taken:
     """One that brings its own type. Python's are like literals, and adapt."""
-    if isinstance(value, np.generic | bool):
-        return _value_taker(types.bool_ if type(value) is bool else _element_of(value.dtype))(value)
-    if isinstance(value, float):
-        try:
-            return LOOSE_FLOAT, None, _BOTH_WIDTHS.pack(value, value)
-        except OverflowError:
-            return LOOSE_FLOAT, None, _BOTH_WIDTHS.pack(value * np.inf, value)
-    if not isinstance(value, int):
+    if isinstance(value, np.generic):
+        return _value_taker(_element_of(value.dtype))(value)
+    if not isinstance(value, int | float):
         raise LaunchError(f"a number is needed, not {_described(value)}; pass one, or annotate an al.Array")
-    for kind in _LOOSE_INTEGERS:
-        if kind.holds(value):
-            return ValueForm(kind, loose=True), None, value.to_bytes(8, "little", signed=kind.is_signed)
-    raise LaunchError("the integer does not fit 64 bits; pass it as a float")
+    form, data = python_number(value)
+    return form, None, data
 
 
 @cache

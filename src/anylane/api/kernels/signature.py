@@ -14,7 +14,15 @@ from anylane.api.kernels.arguments import fixed_form, taker_for, type_of
 from anylane.api.kernels.strides import Strided, Taken, lay_out
 from anylane.errors import LaunchError
 from anylane.frontends.python.kernel import type_variables
-from anylane.frontends.python.parameters import NO_DEFAULT, ArrayForm, FixedForm, Form, Parameter, Strides, ValueForm
+from anylane.frontends.python.parameters import (
+    NO_DEFAULT,
+    ArrayForm,
+    FixedForm,
+    Form,
+    Parameter,
+    Strides,
+    declared_form,
+)
 from anylane.frontends.python.values import type_name
 from anylane.ir import Constant
 from anylane.language import types
@@ -186,4 +194,4 @@ def _declared_form(parameter: Parameter) -> Form | None:
         if element is None or isinstance(element, TypeVar) or ndim is None:
             return None
         return ArrayForm(element, ndim, Strides.DENSE, element.itemsize)
-    return None if annotation is None or isinstance(annotation, TypeVar) else ValueForm(annotation)
+    return None if annotation is None or isinstance(annotation, TypeVar) else declared_form(annotation)

@@ -6,10 +6,10 @@ import sys
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from anylane.api.grid import SizeLike
+from anylane.api.grid import SizeLike, make_grid
 from anylane.api.program import Program
 from anylane.errors import CheckError
-from anylane.frontends.python.kernel import BLOCK, CompiledKernel
+from anylane.frontends.python.kernel import Code, CompiledKernel
 from anylane.frontends.python.messages import failure
 from anylane.ir import Cut, Interface, Module, Size
 from anylane.runtime import Bytes
@@ -34,9 +34,8 @@ class _Built:
 class Variant:
     def __init__(self, compiled: CompiledKernel, label: str) -> None:
         self.is_stale = compiled.watch.changed
-        self._program = Program(_Built(compiled.module), label)
-        self._printed, self._failed = compiled.printed, compiled.failed
-        self._block_size = next(each.size for each in compiled.module.interface.resources if each.name == BLOCK)
+        self._compiled, self._label = compiled, label
+        self._programs: dict[Code, Program] = {}
 
     def launch(
         self,
@@ -49,23 +48,27 @@ class Variant:
         ignore: Collection[str],
     ) -> None:
         """`buffers` has an item for each parameter, and gains the slots that follow those."""
-        printed = self._printed.new_buffer() if self._printed else None
-        failed = self._failed.new_buffer() if self._failed else None
-        buffers += numbers.ljust(self._block_size, b"\0"), printed, failed
+        compiled = self._compiled
+        extent = max(make_grid(threads, groups, compiled.group_size, False).threads) if compiled.is_sized else 0
+        code = compiled.code_for(numbers, extent)
+        if (program := self._programs.get(code)) is None:
+            program = self._programs[code] = Program(_Built(code.module), self._label)
+        printed = code.printed.new_buffer() if code.printed else None
+        failed = code.failed.new_buffer() if code.failed else None
+        buffers += code.block(numbers), printed, failed
         try:
-            self._program.launch(
-                buffers, threads=threads, groups=groups, device=device, fast_math=fast_math, ignore=ignore
-            )
+            program.launch(buffers, threads=threads, groups=groups, device=device, fast_math=fast_math, ignore=ignore)
         except CheckError:
-            self._report(printed, failed)
+            _report(code, printed, failed)
             raise
-        self._report(printed, failed)
+        _report(code, printed, failed)
 
-    def _report(self, printed: Bytes | None, failed: Bytes | None) -> None:
-        if self._printed and printed is not None:
-            records, lost = self._printed.read(printed)
-            print("".join(record.text for record in records), end="")
-            if lost:
-                print(f"{self._program.name} printed more than fits; print from fewer threads", file=sys.stderr)
-        if self._failed and failed is not None and failed.any():
-            raise failure(*self._failed.read(failed))
+
+def _report(code: Code, printed: Bytes | None, failed: Bytes | None) -> None:
+    if code.printed and printed is not None:
+        records, lost = code.printed.read(printed)
+        print("".join(record.text for record in records), end="")
+        if lost:
+            print(f"{code.module.entry.name} printed more than fits; print from fewer threads", file=sys.stderr)
+    if code.failed and failed is not None and failed.any():
+        raise failure(*code.failed.read(failed))

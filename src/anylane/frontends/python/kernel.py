@@ -30,13 +30,37 @@ BLOCK = "anylane_arguments"
 _PRINTED_WORDS, _FAILED_WORDS = 1 << 18, 1 << 12
 
 
-@dataclass(frozen=True)
-class CompiledKernel:
+@dataclass(frozen=True, eq=False)
+class Code:
+    """What a device runs."""
+
     module: Module
     """Only the arrays that it writes are writable."""
-    watch: Watch
     printed: Log | None
     failed: Log | None
+
+    def block(self, numbers: bytes) -> bytes:
+        """The constant buffer, from the parts that the arguments give. Every launch must ask for it."""
+        return numbers.ljust(round_up(len(numbers), ROW), b"\0")
+
+
+class CompiledKernel:
+    def __init__(self, code: Code, watch: Watch) -> None:
+        self._code = code
+        self.watch = watch
+        self.module = code.module
+        """The code that is emitted."""
+        self.group_size = code.module.group_size
+        self.is_sized = False
+        """Whether `code_for` looks at the extent."""
+
+    def code_for(self, numbers: bytes, extent: int) -> Code:
+        """The code that is right for these numbers, and for at most `extent` threads along any axis.
+
+        Every launch must ask, since Python's numbers are given fewer bits where the launch's own are small enough.
+        The answers are few, and the same code is the same object. Where the grid is not known, give 2**31 - 1.
+        """
+        return self._code
 
 
 def interface_of(kernel: Sequence[Parameter], forms: Sequence[Form | None], group_size: Size | None) -> Interface:
@@ -85,7 +109,7 @@ def compile_kernel(
         notes=("print and assert are left out; they need a launch",) if compilation.left_out else (),
     )
     logged = [log if log in used else None for log in (printed, failed)]
-    return CompiledKernel(_with_true_access(module), compilation.surroundings.watch, *logged)
+    return CompiledKernel(Code(_with_true_access(module), *logged), compilation.surroundings.watch)
 
 
 def type_variables(kernel: Sequence[Parameter], forms: Sequence[Form | None]) -> dict[TypeVar, types.Element]:

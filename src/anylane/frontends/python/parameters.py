@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import inspect
+import struct
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
@@ -16,6 +17,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from anylane.errors import LaunchError
 from anylane.frontends.python import arrays
 from anylane.frontends.python.source import Mistake, annotation_of, error_at, syntax_of
 from anylane.frontends.python.values import Scalar, fields_of
@@ -29,7 +31,17 @@ from anylane.language.types import Element
 ALIGNMENT = 8
 NO_DEFAULT = inspect.Parameter.empty
 
-Annotation = Element | types.Array | types.Const | TypeVar | None
+
+class PythonNumber(NamedTuple):
+    """The annotation `int` or `float`, which names no width."""
+
+    of: type
+
+    def __repr__(self) -> str:
+        return self.of.__name__
+
+
+Annotation = Element | types.Array | types.Const | TypeVar | PythonNumber | None
 
 
 class Parameter(NamedTuple):
@@ -69,7 +81,9 @@ class ArrayForm(NamedTuple):
 class ValueForm(NamedTuple):
     element: Element
     loose: bool = False
-    """A Python number that has no annotation. A float is passed as an f32 and then as an f64."""
+    """Whether it is a Python number, which `element` only carries."""
+    sign: int = 0
+    """Of a Python integer: -1 if it is negative, 1 if it is not, and 0 if it may be either."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +118,8 @@ def _understood(given: object) -> Annotation:
         return None
     if isinstance(given, types.Array | types.Const | TypeVar):
         return given
+    if given is int or given is float:
+        return PythonNumber(given)
     if given is types.Const:
         return types.Const()
     if given is types.Array or getattr(given, "__name__", None) in ("ndarray", "NDArray"):
@@ -126,7 +142,32 @@ def size_of(form: Form) -> int:
     return 0
 
 
-LOOSE_FLOAT = ValueForm(types.f32, loose=True)
+LOOSE_FLOAT = ValueForm(types.f32, loose=True, sign=1)
+"""A Python float at a launch. It is passed as an f32 and then as an f64."""
+_BOTH_WIDTHS = struct.Struct("<f4xd")
+_NEGATIVE = [ValueForm(kind, True, -1) for kind in (types.i32, types.i64)]
+_NOT_NEGATIVE = [ValueForm(kind, True, 1) for kind in (types.i32, types.u32, types.i64, types.u64)]
+_LOOSE_BOOL = ValueForm(types.bool_, loose=True)
+
+
+def python_number(number: float) -> tuple[ValueForm, bytes]:
+    """Its form, and its part of the constant buffer."""
+    if isinstance(number, float):
+        try:
+            return LOOSE_FLOAT, _BOTH_WIDTHS.pack(number, number)
+        except OverflowError:
+            return LOOSE_FLOAT, _BOTH_WIDTHS.pack(number * np.inf, number)
+    for form in (_LOOSE_BOOL,) if isinstance(number, bool) else _NEGATIVE if number < 0 else _NOT_NEGATIVE:
+        if isinstance(form.element, types.ScalarType) and form.element.holds(number):
+            return form, number.to_bytes(ALIGNMENT, "little", signed=number < 0)
+    raise LaunchError("the integer does not fit 64 bits; pass it as a float")
+
+
+def declared_form(annotation: Element | PythonNumber) -> ValueForm:
+    """How a number reaches emitted code, which has no launch to look at it."""
+    if isinstance(annotation, PythonNumber):
+        return ValueForm(types.i32 if annotation.of is int else types.f32, loose=True)
+    return ValueForm(annotation)
 
 
 def member_of(name: str, element: Element, offset: int) -> Member:
@@ -141,7 +182,7 @@ def read_value(b: Builder, form: ValueForm, block: Root, offset: int) -> Any:
     value = arrays.load(b, View((block,), form.element, (), (), ALIGNMENT, offset=offset))
     if form == LOOSE_FLOAT:
         return Scalar(types.f32, value.value, True, *b.load(block, 0, Access(ALIGNMENT, offset + ALIGNMENT), F64))
-    return replace(value, loose=True) if form.loose else value
+    return replace(value, loose=True) if form.loose and form != _LOOSE_BOOL else value
 
 
 def read_array(b: Builder, form: ArrayForm, root: Root, block: Root, offset: int) -> View:

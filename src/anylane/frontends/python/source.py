@@ -1,10 +1,12 @@
 """A function's syntax tree, and errors that point into it."""
 
 from __future__ import annotations
+import __future__
 
 import ast
 import unicodedata
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from types import CodeType
 
@@ -19,9 +21,10 @@ class Mistake(Exception):
 
 
 @lru_cache(maxsize=32)
-def _functions_in(text: str) -> list[ast.FunctionDef | ast.Lambda]:
+def _statements_in(text: str) -> list[ast.stmt]:
     try:
-        return [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.FunctionDef | ast.Lambda)]
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text).body
     except SyntaxError:
         return []
 
@@ -29,17 +32,68 @@ def _functions_in(text: str) -> list[ast.FunctionDef | ast.Lambda]:
 @lru_cache(maxsize=256)
 def syntax_of(definition: Definition) -> ast.FunctionDef:
     code = definition.python.__code__
+    place = f"{definition.file}:{code.co_firstlineno}"
+    if not definition.lines:
+        raise KernelError(
+            f"{place}: cannot find the source of {definition.name}; define it with a plain def in a file or a notebook "
+            "cell, not at Python's own prompt or with exec"
+        )
+    statements = _statements_in("".join(definition.lines))
+    for statement in statements:
+        node = _function_in(statement, code) if (statement.end_lineno or 0) >= code.co_firstlineno else None
+        # Python compiles a file as a whole, and a notebook's cell one statement at a time.
+        if node and (_compiles_to((statement,), code) or _compiles_to(tuple(statements), code)):
+            return node
+    error = KernelError(
+        f"{place}: the file no longer has the plain def that {definition.name} was made from; if it has been edited, "
+        "import it again or restart Python"
+    )
+    error.file, error.line = definition.file, code.co_firstlineno
+    raise error
+
+
+def _function_in(statement: ast.stmt, code: CodeType) -> ast.FunctionDef | None:
     # Inner functions come first, since the code of an inner lambda also lies in the body of the one around it.
-    for node in reversed(_functions_in("".join(definition.lines or ()))):
+    for node in reversed(list(ast.walk(statement))):
         if isinstance(node, ast.Lambda):
             if code.co_name == "<lambda>" and node.lineno == code.co_firstlineno and _lies_in(node.body, code):
                 return _as_def(node)
-        elif node.name == code.co_name and _first_line(node) == code.co_firstlineno:
+        elif isinstance(node, ast.FunctionDef) and (node.name, _first_line(node)) == (
+            code.co_name,
+            code.co_firstlineno,
+        ):
             return node
-    raise KernelError(
-        f"{definition.file}:{code.co_firstlineno}: cannot find the source of {definition.name}; define it with a plain "
-        "def in a file or a notebook cell, not at Python's own prompt or with exec"
-    )
+    return None
+
+
+def _compiles_to(statements: tuple[ast.stmt, ...], code: CodeType) -> bool:
+    """Whether the text is what Python loaded. That cannot be told where pytest has rewritten an `assert`."""
+    if any(not name.isidentifier() for each in _nested(code) for name in each.co_names):
+        return True
+    found = _code_of(statements, code.co_flags & __future__.annotations.compiler_flag)
+    return any(each.co_firstlineno == code.co_firstlineno and _meaning(each) == _meaning(code) for each in found)
+
+
+@lru_cache(maxsize=32)
+def _code_of(statements: tuple[ast.stmt, ...], flags: int) -> list[CodeType]:
+    module, flags = ast.Module(list(statements), []), flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return list(_nested(compile(module, "", "exec", flags, dont_inherit=True)))
+    except SyntaxError:
+        return []
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
+
+
+def _meaning(code: CodeType) -> object:
+    constants = [_meaning(each) if isinstance(each, CodeType) else repr(each) for each in code.co_consts]
+    return code.co_code, constants, code.co_names, code.co_varnames, code.co_freevars
 
 
 def _first_line(node: ast.FunctionDef) -> int:

@@ -16,6 +16,7 @@ import numpy as np
 from anylane import language
 from anylane.frontends.python import arrays
 from anylane.frontends.python.builder import KernelBuilder
+from anylane.frontends.python.fingerprints import fingerprint
 from anylane.frontends.python.source import Mistake
 from anylane.frontends.python.values import HeldFloat, HeldInt, Scalar, Struct, Vector, with_parts
 from anylane.frontends.python.views import View
@@ -28,19 +29,6 @@ MISSING = object()
 
 _SETTLED = ("anylane", "math", "numpy")
 """Packages whose attributes need no watching."""
-
-
-def fingerprint(value: object) -> tuple[object, ...]:
-    """Equal for two objects only if they compile to the same code. Of other objects, the attributes are watched."""
-    if isinstance(value, np.ndarray | np.generic):
-        return value.dtype, value.shape, value.tobytes()
-    if isinstance(value, int | float):
-        return type(value), repr(value)
-    if isinstance(value, tuple | list):
-        return type(value), *map(fingerprint, value)
-    if isinstance(value, dict):
-        return dict, *map(fingerprint, value.items())
-    return type(value), value if isinstance(value, Hashable) else id(value)
 
 
 def _can_change(value: object) -> bool:
