@@ -1,5 +1,8 @@
+from functools import partial
+
 import numpy as np
 import pytest
+from support import need_device
 from support.ir import make_module, run, type_of
 
 from anylane.ir import Access, Builder, Builtin, Kind, Resource, Role, Root, Shape, Slot, Texel, ops
@@ -52,4 +55,4 @@ def _access(device, op, texture, types, sampler=None, *, element=None, declared=
 @pytest.fixture
 def access(request):
     """On `check`, unless the test names devices as this fixture's parameters."""
-    return lambda *args, **keywords: _access(getattr(request, "param", "check"), *args, **keywords)
+    return partial(_access, need_device(getattr(request, "param", "check")))

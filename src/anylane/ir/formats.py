@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from enum import StrEnum, auto
 from typing import NamedTuple
 
 import numpy as np
 
 from anylane.ir.interface import Texel
+
+ALPHA = 3
 
 
 class Encoding(StrEnum):
@@ -25,6 +28,10 @@ class Encoding(StrEnum):
     def is_integer(self) -> bool:
         return self in (Encoding.UINT, Encoding.SINT)
 
+    @property
+    def has_infinities(self) -> bool:
+        return self in (Encoding.FLOAT, Encoding.UFLOAT)
+
 
 class Field(NamedTuple):
     """The bits of one channel in a little-endian texel."""
@@ -38,6 +45,8 @@ class Format(NamedTuple):
     encoding: Encoding
     fields: tuple[Field, ...]
     """Red, green, blue and alpha, or the first of them."""
+    narrowed: tuple[tuple[float, float], ...] = ()
+    """The range of each channel, if the texels were decoded from a format that holds less."""
 
     @property
     def size(self) -> int:
@@ -47,6 +56,21 @@ class Format(NamedTuple):
     @property
     def is_depth(self) -> bool:
         return self.name.startswith("depth")
+
+    def range_of(self, channel: int) -> tuple[float, float]:
+        """The least and the greatest value that a channel reads as, even one that the format lacks."""
+        if channel >= len(self.fields):
+            return (1, 1) if channel == ALPHA else (0, 0)
+        if self.narrowed:
+            return self.narrowed[channel]
+        count = 1 << self.fields[channel].width
+        return {
+            Encoding.UINT: (0, count - 1),
+            Encoding.SINT: (-count // 2, count // 2 - 1),
+            Encoding.SNORM: (-1, 1),
+            Encoding.FLOAT: (-math.inf, math.inf),
+            Encoding.UFLOAT: (0, math.inf),
+        }.get(self.encoding, (0, 1))
 
     def __str__(self) -> str:
         return self.name

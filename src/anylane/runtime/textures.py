@@ -13,6 +13,8 @@ from anylane.ir import Kind, Resource, Shape
 from anylane.ir.formats import ENCODING_OF_KIND, FORMATS, Encoding, Format, implied_format, plain_format
 from anylane.ir.interface import FACES
 from anylane.ir.sampler import Sampler
+from anylane.runtime.compressed import COMPRESSED
+from anylane.runtime.compressed.levels import Blocks
 from anylane.wording import suggest
 
 __all__ = ["Extent", "Image", "Sampler", "Texture", "image_of"]
@@ -28,6 +30,7 @@ _AXES = {
     Shape.D3: ("depth", "height", "width"),
     Shape.CUBE: ("faces", "height", "width"),
 }
+_NAMES = dict.fromkeys([*FORMATS, *COMPRESSED])
 _NORMALISED = {"u": Encoding.UNORM, "i": Encoding.SNORM}
 
 
@@ -37,20 +40,33 @@ class Texture:
     The axes are those of `(layers, faces or depth, height, width, samples)` that the shader's declaration has, and then
     the channels, which may be left out if one item is a whole texel. `format` is a WebGPU name such as "rgba8unorm".
     Without it the dtype and the channels decide, and 8 and 16-bit integers are normalised if the shader reads floats.
+
+    With a compressed format such as "bc7-rgba-unorm", blocks of 4 by 4 texels take the place of texels, and `size` is
+    the width and height of the first level if those are not multiples of 4.
     """
 
-    __slots__ = ("_format", "_levels")
+    __slots__ = ("_blocks", "_format", "_levels")
 
-    def __init__(self, data: NDArray[Any] | Sequence[NDArray[Any]], format: str | None = None) -> None:
+    def __init__(
+        self,
+        data: NDArray[Any] | Sequence[NDArray[Any]],
+        format: str | None = None,
+        *,
+        size: Sequence[int] | None = None,
+    ) -> None:
         levels = tuple(data) if isinstance(data, list | tuple) else (data,)
         self._levels = tuple(_checked_level(level) for level in levels)
         self._format = format
         if len({level.dtype for level in self._levels}) != 1:
             raise LaunchError("a texture needs at least one level, and the same dtype in all of them")
-        if (size := sum(level.nbytes for level in self._levels)) > MOST_BYTES:
-            raise LaunchError(f"the texture has {size} bytes, and offsets reach only {MOST_BYTES}; split it")
-        if format is not None and not (isinstance(format, str) and format in FORMATS):
-            raise LaunchError(f"{format!r} is not a texture format that anylane has; {suggest(str(format), FORMATS)}")
+        if format is not None and not (isinstance(format, str) and format in _NAMES):
+            raise LaunchError(f"{format!r} is not a texture format that anylane has; {suggest(str(format), _NAMES)}")
+        self._blocks = Blocks(self._levels, format, size) if format and format in COMPRESSED else None
+        if size is not None and not self._blocks:
+            raise LaunchError("only a compressed texture takes a size; any other has that of its array")
+        total = self._blocks.decoded_bytes if self._blocks else sum(level.nbytes for level in self._levels)
+        if total > MOST_BYTES:
+            raise LaunchError(f"the texels have {total} bytes, and offsets reach only {MOST_BYTES}; split the texture")
 
     @property
     def levels(self) -> tuple[NDArray[Any], ...]:
@@ -100,6 +116,8 @@ class Image(NamedTuple):
 
 def image_of(texture: Texture, resource: Resource) -> Image:
     """Read a texture's arrays as a texture or texel buffer declares them, or raise `LaunchError`."""
+    if texture._blocks:
+        return _decoded_image(texture._blocks, resource)
     if resource.writable and not all(level.flags.writeable for level in texture.levels):
         raise LaunchError(f"the program writes {resource.name!r}, but its array is read-only; pass a copy")
     if resource.kind is Kind.TEXEL_BUFFER:
@@ -114,6 +132,17 @@ def image_of(texture: Texture, resource: Resource) -> Image:
         if level.shape != expected:
             raise LaunchError(f"level {number} of {resource.name!r} must have the shape {expected}, not {level.shape}")
     return Image(format, extent, texture.levels)
+
+
+def _decoded_image(blocks: Blocks, resource: Resource) -> Image:
+    if resource.writable:
+        raise LaunchError(f"{resource.name!r} is written, and {blocks.name} can only be read; use a plain format")
+    if resource.shape in (None, Shape.D1) or resource.multisampled:
+        raise LaunchError(f"{resource.name!r} cannot be {blocks.name}, which is for 2D, 3D and cube textures")
+    if blocks.axes != len(axes := _axes(resource)):
+        wanted = ", ".join([*axes[:-2], "rows", "columns", "bytes"])
+        raise LaunchError(f"{resource.name!r} needs blocks of ({wanted}), not {blocks.levels[0].shape}")
+    return image_of(Texture(blocks.decoded(), blocks.format.name), resource)._replace(format=blocks.format)
 
 
 def _buffer_image(texture: Texture, resource: Resource) -> Image:

@@ -20,7 +20,6 @@ from anylane.api.grid import SizeLike, as_size
 from anylane.api.program import Program, stage_module
 from anylane.errors import LaunchError, UnsupportedError
 from anylane.ir import Builder, Interface, Kind, Module, Resource, Shape, Slot, Texel
-from anylane.ir.formats import FORMATS
 from anylane.ir.sampler import Compare
 from anylane.passes.graphics.link import link, receive
 from anylane.passes.graphics.ports import used_inputs
@@ -196,9 +195,7 @@ def _target_image(number: int, target: Any, dtype: str | None) -> Image:
     """`dtype` is what the shader writes there, if anything."""
     texture = target if isinstance(target, Texture) else Texture(target)
     if dtype is None:
-        integers = (
-            FORMATS[texture.format].encoding.is_integer if texture.format else texture.levels[0].dtype.kind != "f"
-        )
+        integers = texture.format.endswith("int") if texture.format else texture.levels[0].dtype.kind != "f"
         dtype = "uint32" if integers else "float32"
     name = f"render target {number}"
     image = image_of(texture, Resource(name, Kind.TEXTURE, Slot("", 0), True, texel=Texel(dtype, 4), shape=Shape.D2))
