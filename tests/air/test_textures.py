@@ -10,7 +10,9 @@ from support import assert_valid_wgsl
 from support.air import buffer, builtin, kernel, sampler, texture
 
 import anylane as al
-from anylane.passes.textures.software.integers import load_integer_samples
+from anylane.backends import Target
+from anylane.backends.samplers import compile_in_samplers
+from anylane.backends.wgsl.texture_rules import beyond_webgpu
 
 THREADS = 24
 TEXTURE, SAMPLER, OWN_SAMPLER = "ptr addrspace(1) %t", "ptr addrspace(2) %s", "ptr addrspace(2) @__air_sampler_state"
@@ -23,10 +25,10 @@ def random(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).random(shape, np.float32)
 
 
-def state(address=1, linear=0, mip=0, pixels=0, compare=8, border=0, levels=(0, 65504), old=False):
+def state(address=1, linear=0, mip=0, pixels=0, compare=8, border=0, levels=(0, 65504), old=False, reduction=0, taps=1):
     least, greatest = np.array(levels, np.float16).view(np.uint16).tolist()
     word = address * 0o111 | linear * 5 << 9 | mip << 13 | pixels << 15 | compare << 16
-    word |= least << 24 | greatest << 40 | border << 56
+    word |= least << 24 | greatest << 40 | border << 56 | reduction << 58 | taps - 1 << 20
     value = f"i64 {word - (1 << 63)}" if old else f"[2 x i64] [i64 {word}, i64 0]"
     return f"@__air_sampler_state = internal addrspace(2) constant {value}"
 
@@ -187,12 +189,12 @@ def test_integer_samples_as_wgsl_has_them(form):
     np.testing.assert_array_equal(actual, expected)
     output = program.emit("wgsl", samplers={"s": how})
     assert_valid_wgsl(output.code)
-    assert any("mirror-repeat" in note for note in output.notes)
+    assert all(binding.kind != "sampler" for binding in output.layout.bindings)
 
 
 def loading(program, how):
     def build(*choices):
-        return load_integer_samples(program._source.build(*choices), {"s": [how]})
+        return compile_in_samplers(program._source.build(*choices), Target(samplers={"s": how}), beyond_webgpu)
 
     return al.Program(SimpleNamespace(name=program.name, interface=program.interface, build=build), "")
 
@@ -243,6 +245,29 @@ def test_constant_samplers_across_levels(options, weight, device):
         np.full((THREADS, 4), weight, np.float32),
     )
     run(sampling_with(state(**options), 0.75), device, expected, tolerance=0.01, t=al.Texture(levels))
+
+
+@pytest.mark.parametrize(("reduction", "mip", "expected"), [(1, 2, 1), (2, 2, 10), (2, 0, 4)])
+def test_a_reduction_counts_only_if_every_filter_is_linear(reduction, mip, expected, device):
+    program, texels = sampling_with(state(linear=1, mip=mip, reduction=reduction)), np.float32([[1, 2], [3, 10]])
+    run(program, device, np.tile(np.float32([expected, 0, 0, 1]), (THREADS, 1)), uv=(0.5, 0.5), t=texels)
+
+
+def test_a_constant_sampler_keeps_its_anisotropy():
+    (static,) = sampling_with(state(linear=1, mip=2, taps=16)).emit("wgsl").layout.static_samplers
+    assert static.sampler.max_anisotropy == 16
+
+
+@pytest.mark.parametrize("level", ["1", "%z"])
+def test_a_write_to_a_mip_level_is_done_by_a_launch_and_refused_by_emit(level, device):
+    write = f"call void @air.write_texture_2d.v4f32({TEXTURE}, {XY}, {FLOATS} %uvpq, i32 {level}, i32 2)"
+    program = probe([texture("t", 0, "texture2d<float>", "write")], f"{write}\n%r = add i32 %x, 0", "i32")
+    levels = [np.zeros((2, 2 * THREADS), np.float32), np.zeros((1, THREADS), np.float32)]
+    run(program, device, np.int32(ROW), (ROW, 0, 1), [ROW + 1], t=al.Texture(levels))
+    assert not levels[0].any() and (levels[1] == ROW + 1).all()
+    for target in ("wgsl", "spirv"):
+        with pytest.raises(al.UnsupportedError, match="binds one mip level"):
+            program.emit(target)
 
 
 def test_coordinates_in_pixels(device):

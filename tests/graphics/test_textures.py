@@ -106,7 +106,10 @@ def test_levels_of_detail(shading_device):
 
 def test_levels_of_detail_as_wgsl_works_them_out():
     """A draw does not run this code, since it knows the sampler."""
-    module, seen = fit_textures(as_compute(stage_module(shaders("textures")["levels"]))), np.zeros((4, 4), np.float32)
+    module, seen = (
+        fit_textures(as_compute(stage_module(shaders("textures")["levels"])), {}),
+        np.zeros((4, 4), np.float32),
+    )
     ports = {"in.position": channels(*centres(2, 2), 0, 1).astype(np.float32), "out.SV_TARGET0": seen}
     run(module, {"plane": texture("plane"), "volume": texture("volume"), **SAMPLERS, **ports}, threads=4)
     assert_allclose(seen[0], (1, -2, 3, 2.5), atol=1e-5)

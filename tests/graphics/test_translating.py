@@ -110,7 +110,7 @@ def test_the_root_signature_is_in_the_layout():
     (static,) = layout["static_samplers"]
     wanted = {"addressModeU": "repeat", "addressModeV": "clamp-to-edge", "minFilter": "nearest"}
     assert static["slot"] == "s1" and static["descriptor"].items() >= wanted.items()
-    assert "the static sampler s1 has the address mode clamp-to-border, which WebGPU's samplers lack" in output.notes
+    assert "sampler" not in [binding["kind"] for binding in layout["bindings"]], "WebGPU has no border"
 
 
 def test_depth_textures_are_inferred():

@@ -105,8 +105,8 @@ def test_limits_are_checked_before_the_launch(gpu, monkeypatch):
         increment(np.zeros(4, np.uint8), np.zeros(4, np.uint8))
 
 
-@pytest.mark.parametrize(("border", "is_native"), [((1, 1, 1, 1), True), ((0, 5, 0, 0), False)])
-def test_textures_agree_with_the_interpreter(memory, vk, monkeypatch, border, is_native):
+@pytest.mark.parametrize("border", [(1, 1, 1, 1), (0, 5, 0, 0)])
+def test_textures_agree_with_the_interpreter(memory, vk, monkeypatch, border):
     created, create = [], vk.createImage
     monkeypatch.setattr(vk, "createImage", lambda *args: created.append(create(*args)))
     levels = [np.arange(4 * side * side, dtype=np.float32).reshape(side, side, 4) for side in (8, 4)]
@@ -120,7 +120,7 @@ def test_textures_agree_with_the_interpreter(memory, vk, monkeypatch, border, is
         }
         run(SHADE, arguments, device=device)
     np.testing.assert_allclose(results["vulkan"], results["check"], rtol=1e-2)
-    assert bool(created) == is_native
+    assert created, "a border that Vulkan lacks is no reason to give up its images"
 
 
 def test_launches_from_several_threads(gpu):

@@ -57,7 +57,8 @@ def filtered(data, modes, linear, coordinates, offsets):
 @on_both_devices
 def test_filters_and_address_modes(access, modes, filter):
     data, random = noise(*(2, 3, 5)[-len(modes) :], 4), np.random.default_rng(0)
-    coordinates = random.uniform(-3, 4, (500, len(modes))).astype(np.float32)
+    # These lie on the 256 steps of a texel, so that snapping moves none.
+    coordinates = (random.integers(-3 * 256, 4 * 256, (500, len(modes))) / 256).astype(np.float32)
     offsets = random.integers(-8, 8, coordinates.shape, np.int32)
     sampler, declared = Sampler(filter, address=modes, border=[BORDER] * 4), {"shape": Shape(f"{len(modes)}d")}
     got = access(

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from support.ir import elementwise
 
 from anylane.errors import LaunchError
 from anylane.ir import F32, I32, I64, Kind, Shape, Texel, ops
 from anylane.ir.formats import FORMATS, Encoding
+from anylane.passes.textures.texels import as_stored
 from anylane.runtime.textures import Texture
 
 on_both_devices = pytest.mark.parametrize("access", ["check", "cpu"], indirect=True)
@@ -162,3 +164,17 @@ def test_a_resource_array_may_mix_formats(access, declared):
     origin = np.zeros(4, np.int32)
     loaded = access(ops.TEXTURE_LOAD, textures, FLOATS, declared=declared, element=[2, 0, 1, 3], coordinate=origin)
     assert loaded.tolist() == [[2.5, 0, 0, 1], [1, 0, 0, 1], [0] * 4, [0] * 4]
+
+
+@pytest.mark.parametrize("format", ["rgba8unorm", "rgba8snorm", "rgba16float", "rg11b10ufloat", "rgba8sint"])
+def test_what_emitted_code_hands_a_gpu_to_store_is_what_a_load_then_gives(access, format):
+    integers = format.endswith("int")
+    values = np.random.default_rng(0).normal(size=(64, 4)) * 10.0 ** np.arange(-2, 6).repeat(8)[:, None]
+    values, type = (np.int32(values), I32) if integers else (np.float32([[np.nan, np.inf, 0, 1], *values[1:]]), F32)
+    texture = Texture(np.zeros((1, 64, FORMATS[format].size), np.uint8), format)
+    at = {"coordinate": np.int32([[x, 0] for x in range(64)]), "declared": {"texel": Texel(values.dtype.name, 4)}}
+    access(ops.TEXTURE_STORE, texture, [], texel=values, **at)
+    handed = elementwise(lambda b, *texel: as_stored(b, texel, FORMATS[format]), *values.T)
+    count = len(FORMATS[format].fields)
+    loaded = access(ops.TEXTURE_LOAD, texture, [type] * 4, **at)
+    np.testing.assert_array_equal(np.transpose(handed)[:, :count], loaded[:, :count])

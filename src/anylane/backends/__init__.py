@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from anylane.ir import Interface, Kind, Resource
+from anylane.ir import Interface, Kind, Resource, Slot
 from anylane.ir.sampler import Sampler
 
 
@@ -26,7 +26,7 @@ class Target:
     formats: Mapping[str, str] = field(default_factory=dict)
     """The texel formats of textures and texel buffers, likewise."""
     samplers: Mapping[str, Sampler] = field(default_factory=dict)
-    """The samplers that a target without any compiles in, likewise."""
+    """The samplers to compile in, where the target's own cannot serve, likewise."""
     fast_math: bool = False
     whole_groups: bool = False
     """Whether the host promises that no grid ends within a group."""
@@ -40,8 +40,12 @@ class Target:
         def elements(resource: Resource) -> list[Sampler]:
             if resource.name in self.samplers:
                 return [self.samplers[resource.name]]
-            default, first = Sampler(compare="less-equal") if resource.comparison else Sampler(), resource.slot
-            slots = [first._replace(number=first.number + index) for index in range(resource.count or 1)]
-            return [static.get(slot, default) for slot in slots]
+            default = Sampler(compare="less-equal") if resource.comparison else Sampler()
+            return [static.get(slot, default) for slot in slots_of(resource)]
 
         return {each.name: elements(each) for each in interface.resources if each.kind is Kind.SAMPLER}
+
+
+def slots_of(resource: Resource) -> list[Slot]:
+    """One for each element, or for the first of an unbounded array."""
+    return [resource.slot._replace(number=resource.slot.number + index) for index in range(resource.count or 1)]

@@ -1,6 +1,6 @@
 """Every fault of a driver that anylane works around, so that a remedy can go when its driver has.
 
-Most remedies cost next to nothing, and are always applied, since emitted code may meet any driver. The two that have
+Most remedies cost next to nothing, and are always applied, since emitted code may meet any driver. Those that have
 names here cost more, so a device applies them only if `faults_of` its driver includes them.
 """
 
@@ -36,10 +36,30 @@ LOSES_LOOP_RESULTS = Fault(
     "Carry a loop's results in its parameters",
     "passes.threads.carried_results:carry_loop_results",
 )  # fmt: skip
+LOSES_INFINITIES = Fault(
+    LAVAPIPE, (22, 26), None,
+    "Blends an infinite texel into a NaN",
+    "Filter float textures in the code",
+    "runtime.shared.native_sampling:NativeSampling",
+)  # fmt: skip
+BLURS_ANISOTROPY = Fault(
+    LAVAPIPE, (22, 26), None,
+    "Filters anisotropically at other levels of detail than Direct3D",
+    "Filter so in the code",
+    "runtime.shared.native_sampling:NativeSampling",
+)  # fmt: skip
 
 FAULTS = (
     CUTS_LOOPS_SHORT,
     LOSES_LOOP_RESULTS,
+    LOSES_INFINITIES,
+    BLURS_ANISOTROPY,
+    Fault(
+        LAVAPIPE, (22, 26), None,
+        "Samples the first layer in place of the last if the one asked for is 2^31 or more",
+        "Clamp it first",
+        "passes.textures.native:filtered_operands",
+    ),
     Fault(
         LAVAPIPE, (22,), None,
         "Narrows a comparison of a sign-extended integer with a constant wrongly",

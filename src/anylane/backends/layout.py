@@ -226,6 +226,7 @@ def sampler_descriptor(sampler: Sampler) -> dict[str, Any]:
         "mipmap_filter": sampler.mip_filter,
         "lod_min_clamp": min(max(sampler.min_level, 0.0), _LAST_LEVEL),
         "lod_max_clamp": min(max(sampler.max_level, 0.0), _LAST_LEVEL),
+        **({"max_anisotropy": sampler.max_anisotropy} if sampler.max_anisotropy > 1 else {}),
         **({"compare": sampler.compare} if sampler.compare else {}),
     }
 
@@ -233,7 +234,8 @@ def sampler_descriptor(sampler: Sampler) -> dict[str, Any]:
 def _static_sampler(static: StaticSampler) -> dict[str, Any]:
     sampler = static.sampler
     descriptor = {camel_case(key): value for key, value in sampler_descriptor(sampler).items()}
-    return {"slot": str(static.slot), "descriptor": descriptor, "border": sampler.border, "bias": sampler.bias}
+    beside = {"border": sampler.border, "bias": sampler.bias, "reduction": sampler.reduction}
+    return {"slot": str(static.slot), "descriptor": descriptor, **beside}
 
 
 def _root_parameter(parameter: RootParameter) -> dict[str, Any]:

@@ -17,6 +17,10 @@ from anylane.wording import suggest
 
 def check_formats(target: Target) -> None:
     for format in target.formats.values():
+        if str(format).startswith("bc"):
+            raise UnsupportedError(
+                f"{format} is compressed, so no code is made for it; leave it out, and bind it as a sampled texture"
+            )
         if format not in FORMATS:
             raise UnsupportedError(f"there is no texel format {format!r}; {suggest(format, FORMATS)}")
 

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from anylane.ir import semantics
-from anylane.ir.attributes import Role
+from anylane.ir.attributes import Role, TextureAccess
 from anylane.ir.interface import Interface, Kind, Resource, Size
 from anylane.ir.ops import BREAK, CALL, IF, LOAD, Op
 from anylane.ir.ports import Primitives
@@ -351,6 +351,15 @@ class Module:
     def resources(self) -> tuple[Resource, ...]:
         """Those that the code uses, likewise."""
         return tuple(root.resource for root in self.roots if root.resource)
+
+    @cached_property
+    def texture_accesses(self) -> dict[str, list[Inst]]:
+        """The instructions that use each of `resources` as a texture, by its name."""
+        accesses: dict[str, list[Inst]] = {resource.name: [] for resource in self.resources}
+        for inst in self.instructions:
+            if isinstance(inst.attr, TextureAccess):
+                accesses[inst.root.name].append(inst)
+        return accesses
 
     @cached_property
     def written(self) -> frozenset[str]:

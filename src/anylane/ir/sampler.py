@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum, auto
-from numbers import Real
+from numbers import Integral, Real
 from typing import TypeVar
 
 from anylane.errors import LaunchError
@@ -37,7 +37,15 @@ class Compare(StrEnum):
     ALWAYS = "always"
 
 
-_Choice = TypeVar("_Choice", Filter, Address, Compare)
+class Reduction(StrEnum):
+    AVERAGE = auto()
+    MINIMUM = auto()
+    MAXIMUM = auto()
+
+
+MOST_ANISOTROPY = 16
+
+_Choice = TypeVar("_Choice", Filter, Address, Compare, Reduction)
 
 
 @dataclass(frozen=True, init=False)
@@ -47,7 +55,9 @@ class Sampler:
     `filter` is "nearest" or "linear", and sets whichever of `min_filter`, `mag_filter` and `mip_filter` are not given.
     `address` is "clamp-to-edge", "repeat", "mirror-repeat", "mirror-clamp-to-edge" or "clamp-to-border": one for all
     axes, or one for each, x first. `compare`, such as "less-equal", makes a comparison sampler. `bias` is added to the
-    level of detail, which is then kept between `min_level` and `max_level`.
+    level of detail, which is then kept between `min_level` and `max_level`. A `reduction` of "minimum" or "maximum"
+    gives that of the texels which the filter would blend. `max_anisotropy`, up to 16, is the most samples to take along
+    a slanted footprint.
     """
 
     min_filter: str
@@ -59,6 +69,8 @@ class Sampler:
     min_level: float
     max_level: float
     bias: float
+    reduction: str
+    max_anisotropy: int
 
     def __init__(
         self,
@@ -73,6 +85,8 @@ class Sampler:
         min_level: float = 0.0,
         max_level: float = math.inf,
         bias: float = 0.0,
+        reduction: str = "average",
+        max_anisotropy: int = 1,
     ) -> None:
         filter = _choose(Filter, "filter", filter)
         vars(self).update(
@@ -85,9 +99,18 @@ class Sampler:
             min_level=_number("min_level", min_level),
             max_level=_number("max_level", max_level),
             bias=_number("bias", bias),
+            reduction=_choose(Reduction, "reduction", reduction),
+            max_anisotropy=_anisotropy(max_anisotropy),
         )
+        if self.compare and self.reduction != Reduction.AVERAGE:
+            raise LaunchError(f"a sampler cannot both compare and take the {reduction}; leave one of them out")
         if self.min_level > self.max_level:
             raise LaunchError(f"a sampler's min_level ({min_level}) must not be above its max_level ({max_level})")
+
+    @property
+    def filters(self) -> set[str]:
+        """Those that it uses, within a level or between two."""
+        return {self.min_filter, self.mag_filter, self.mip_filter}
 
 
 def _choose(choices: type[_Choice], parameter: str, name: object) -> str:
@@ -101,6 +124,12 @@ def _number(parameter: str, value: object) -> float:
     if not isinstance(value, Real) or math.isnan(value):
         raise LaunchError(f"a sampler's {parameter} must be a number, not {value!r}")
     return float(value)
+
+
+def _anisotropy(most: object) -> int:
+    if not isinstance(most, Integral) or not 1 <= int(most) <= MOST_ANISOTROPY:
+        raise LaunchError(f"a sampler's max_anisotropy must be a whole number, 1 to {MOST_ANISOTROPY}, not {most!r}")
+    return int(most)
 
 
 def _address_modes(address: str | Sequence[str]) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from anylane.backends import Target
 from anylane.backends.launch import Launch, choose_uniform_buffers
+from anylane.backends.samplers import compile_in_samplers
 from anylane.backends.spirv import rules
 from anylane.backends.spirv.descriptor_arrays import measure_uniformly, provide_resource_arrays
 from anylane.backends.spirv.features import UNIFORM_BUFFER, allows
@@ -11,7 +12,7 @@ from anylane.backends.spirv.grammar import Capability
 from anylane.backends.spirv.memory_rules import keep_in_bounds, use_available_widths
 from anylane.backends.spirv.ray_rules import fit_rays
 from anylane.backends.spirv.stages.stage import Stage
-from anylane.backends.spirv.texture_rules import fit_textures
+from anylane.backends.spirv.texture_rules import beyond_vulkan, fit_textures
 from anylane.errors import UnsupportedError
 from anylane.ir import BF16, F16, F64, I8, I16, Module, SystemValue, apply_rules, ops
 from anylane.mathlib import expand_maths
@@ -33,7 +34,7 @@ def lower(module: Module, target: Target, launch: Launch, stage: Stage) -> tuple
     if F64 in module.types and not allows(target, Capability.Float64):
         raise UnsupportedError("the program uses doubles, and the target lacks shaderFloat64; use floats, or the cpu")
 
-    module = fit_rays(module, target, launch)
+    module = compile_in_samplers(fit_rays(module, target, launch), target, beyond_vulkan)
     module = merge_aliases(provide_resource_arrays(module, target, launch), launch.aliases)
     most = target.limits.get(UNIFORM_BUFFER.limit, _UNIFORM_BUFFERS) - 1  # One is for the hidden parameters.
     module = choose_uniform_buffers(module, launch, most, target.limits.get("maxUniformBufferRange", _UNIFORM_BYTES))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial, reduce
 from typing import NoReturn
 
@@ -27,7 +28,10 @@ from anylane.ir import (
     apply_rules,
     ops,
 )
-from anylane.passes.textures.estimates import estimate_textures
+from anylane.ir.formats import FORMATS
+from anylane.ir.sampler import Address, Filter, Reduction, Sampler
+from anylane.passes.memory.resource_arrays import origin
+from anylane.passes.textures.estimates import centre_gather, estimate_textures, needs_estimates
 from anylane.passes.textures.native import (
     Operands,
     filtered_operands,
@@ -36,11 +40,24 @@ from anylane.passes.textures.native import (
     locate_texel,
     resource_of,
 )
+from anylane.passes.textures.software.loads import samples_integers
+from anylane.passes.textures.texels import as_stored
 
 _CHANNELS = 4
 _FURTHEST_GATHER = 31
 """Direct3D's."""
 _PLACE = Role.COORDINATE, Role.LAYER, Role.LEVEL, Role.SAMPLE
+
+
+def beyond_vulkan(sampler: Sampler | None, lookups: Sequence[Inst]) -> bool:
+    """Vulkan has reductions only for some formats, and rounds a level of detail as the sampler does."""
+    if sampler is None:
+        return False
+    is_rounded = sampler.mip_filter == Filter.NEAREST and any(inst.op is ops.TEXTURE_LEVEL_IMPLICIT for inst in lookups)
+    is_unfilterable = any(map(samples_integers, lookups)) and (
+        Filter.LINEAR in sampler.filters or Address.BORDER in sampler.address
+    )
+    return sampler.reduction != Reduction.AVERAGE or is_rounded or is_unfilterable or needs_estimates(lookups)
 
 
 def fit_textures(module: Module, target: Target) -> Module:
@@ -50,7 +67,7 @@ def fit_textures(module: Module, target: Target) -> Module:
         ops.TEXTURE_STORE: partial(_store, target),
         ops.TEXTURE_ATOMIC: _atomic,
         ops.TEXTURE_SAMPLE: _sample,
-        ops.TEXTURE_SAMPLE_IMPLICIT: lambda b, inst: _read(b, inst, _lookup_operands(inst)),
+        ops.TEXTURE_SAMPLE_IMPLICIT: lambda b, inst: _read(b, inst, _lookup_operands(b, inst)),
         ops.TEXTURE_LEVEL_IMPLICIT: _level,
         ops.TEXTURE_GATHER: partial(_gather, target),
     }
@@ -98,6 +115,8 @@ def _store(target: Target, b: Builder, inst: Inst) -> Produced:
     operands, exists = locate_texel(b, inst)
     signed = _is_signed(inst)
     texel = [b.fconvert(x, F32) if x.type.is_float else b.resize(x, I32, signed) for x in operands[Role.TEXEL]]
+    if format := target.formats.get(origin(resource)[0]):
+        texel = as_stored(b, texel, FORMATS[format])
     operands[Role.TEXEL] = texel + [Const(texel[0].type, 0)] * (_CHANNELS - len(texel))
     if has(target, robustness_of(resource.kind)):
         return b.texture(inst.op, operands)
@@ -113,8 +132,8 @@ def _atomic(b: Builder, inst: Inst) -> Produced:
     )
 
 
-def _lookup_operands(inst: Inst) -> Operands:
-    operands, resource = filtered_operands(inst), resource_of(inst)
+def _lookup_operands(b: Builder, inst: Inst) -> Operands:
+    operands, resource = filtered_operands(b, inst), resource_of(inst)
     if resource.writable or resource.multisampled:
         _refuse(inst, "sampling of a texture that is written or multisampled")
     if resource.shape is Shape.CUBE:
@@ -123,20 +142,21 @@ def _lookup_operands(inst: Inst) -> Operands:
 
 
 def _gather(target: Target, b: Builder, inst: Inst) -> Produced:
-    operands, furthest = _lookup_operands(inst), target.limits.get("maxTexelGatherOffset", _FURTHEST_GATHER)
+    operands, furthest = _lookup_operands(b, inst), target.limits.get("maxTexelGatherOffset", _FURTHEST_GATHER)
     if furthest < _FURTHEST_GATHER and not has_small_offset(operands):
         _refuse(inst, f"a maxTexelGatherOffset of {_FURTHEST_GATHER}")
+    centre_gather(b, inst, operands)
     return _read(b, inst, operands)
 
 
 def _level(b: Builder, inst: Inst) -> Produced:
-    operands = _lookup_operands(inst)
+    operands = _lookup_operands(b, inst)
     operands.pop(Role.LAYER, None)
     return b.texture(inst.op, operands, inst.types)
 
 
 def _sample(b: Builder, inst: Inst) -> Produced:
-    operands = _lookup_operands(inst)
+    operands = _lookup_operands(b, inst)
     bias = operands.pop(Role.BIAS, [])
     if Role.GRADIENT_X in operands:
         for role in (Role.GRADIENT_X, Role.GRADIENT_Y) if bias else ():

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from anylane.backends import Target
 from anylane.backends.launch import Launch, choose_uniform_buffers
+from anylane.backends.samplers import compile_in_samplers
 from anylane.backends.wgsl.rules import SPELLABLE_RULES, fences_as_barriers, is_built_in, use_native_subgroups
 from anylane.backends.wgsl.stage_rules import SUPPLIED, fit_stage
-from anylane.backends.wgsl.texture_rules import fit_textures
+from anylane.backends.wgsl.texture_rules import beyond_webgpu, fit_textures
 from anylane.errors import UnsupportedError
 from anylane.ir import BF16, F16, F64, Module, apply_rules
 from anylane.ir.formats import FORMATS
@@ -26,7 +27,6 @@ from anylane.passes.numbers.narrow_integers import widen_narrow_integers
 from anylane.passes.numbers.wide_integers import split_wide_integers
 from anylane.passes.subgroups.emulation import emulate_subgroups
 from anylane.passes.subgroups.lanes import observes_subgroups
-from anylane.passes.textures.software.integers import load_integer_samples
 from anylane.passes.textures.texel_buffers import lower_texel_buffers
 from anylane.passes.threads.exact_threads import stop_extra_threads
 from anylane.passes.threads.group_values import lower_group_any
@@ -47,11 +47,11 @@ def lower(module: Module, target: Target, launch: Launch) -> tuple[Module, list[
 
     module = jump_early(move_loop_tests_up(module))
     module = lower_texel_buffers(module, {name: [FORMATS[format]] for name, format in target.formats.items()})
-    module = load_integer_samples(module, target.fixed_samplers(module.interface))
+    module = compile_in_samplers(module, target, beyond_webgpu)
     module = unroll_resource_arrays(module, launch.existing_elements(target))
     module = merge_aliases(module, launch.aliases)
     module = choose_uniform_buffers(module, launch, _UNIFORM_BUFFERS, _UNIFORM_BYTES)
-    module = fit_stage(fit_textures(module), target)
+    module = fit_stage(fit_textures(module, target.formats), target)
 
     # These add barriers, branches and shared memory, so predication follows them and the memory passes follow it.
     if launch.partial_groups:

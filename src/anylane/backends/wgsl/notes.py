@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from anylane.backends.layout import Layout, SamplerEntry
-from anylane.backends.wgsl.textures import beyond_webgpu
 from anylane.ir import F16, Module, ops
 from anylane.passes.subgroups.lanes import observes_subgroups
-from anylane.wording import listing
 
 _BY_OPS = (
     (
@@ -23,7 +19,6 @@ _BY_OPS = (
         "maths functions are WebGPU's own, with the accuracy and the ranges that the WGSL specification gives them",
     ),
     ({ops.TEXTURE_SAMPLE, ops.TEXTURE_SAMPLE_IMPLICIT}, "texture filtering has the precision of the GPU"),
-    ({ops.TEXTURE_STORE}, "a store to a texture with channels of under 32 bits rounds as the GPU chooses"),
 )
 _BY_STAGE = (
     ("vertex", "clip space is the source's own, with y up and z from 0 to 1, so nothing is flipped"),
@@ -48,11 +43,4 @@ def notes_on(lowered: Module, layout: Layout) -> tuple[str, ...]:
         for binding in layout.bindings
         if binding.entry == SamplerEntry("non-filtering")
     ]
-    return (*lowered.notes, *notes, *_on_static_samplers(lowered))
-
-
-def _on_static_samplers(module: Module) -> Iterator[str]:
-    used = {resource.slot for resource in module.resources}
-    for static in module.interface.static_samplers:
-        if static.slot in used and (lacking := beyond_webgpu(static.sampler)):
-            yield f"the static sampler {static.slot} has {listing(lacking)}, which WebGPU's samplers lack"
+    return (*lowered.notes, *notes)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from functools import reduce
+from collections.abc import Mapping, Sequence
+from functools import partial, reduce
 from typing import NoReturn
 
+from anylane.backends.samplers import format_of
 from anylane.errors import UnsupportedError
 from anylane.ir import (
     F32,
@@ -14,16 +16,27 @@ from anylane.ir import (
     Const,
     Inst,
     Module,
+    Op,
     Produced,
     Resource,
     Role,
+    Rule,
     Value,
     Values,
     apply_rules,
     ops,
 )
+from anylane.ir.formats import implied_format
+from anylane.ir.sampler import Address, Filter, Reduction, Sampler
 from anylane.passes.graphics.fragments import explicit_gradients
-from anylane.passes.textures.estimates import GRADIENTS, estimate_textures, level_of_detail, move_by_offset
+from anylane.passes.textures.estimates import (
+    GRADIENTS,
+    centre_gather,
+    estimate_textures,
+    level_of_detail,
+    move_by_offset,
+    needs_estimates,
+)
 from anylane.passes.textures.native import (
     filtered_operands,
     guarded_size,
@@ -31,18 +44,53 @@ from anylane.passes.textures.native import (
     locate_texel,
     resource_of,
 )
+from anylane.passes.textures.software.loads import samples_integers
+from anylane.passes.textures.texels import as_stored
 
 _CHANNELS = 4
+_ADDRESS_MODES = {Address.CLAMP, Address.REPEAT, Address.MIRROR}
 
 
-def fit_textures(module: Module) -> Module:
+def beyond_webgpu(sampler: Sampler | None, lookups: Sequence[Inst]) -> bool:
+    """Whether a texture's lookups through a sampler need more than a GPUSampler and WGSL's functions."""
+    if any(map(samples_integers, lookups)):
+        return True
+    if sampler is None:
+        return False
+    is_plain = _ADDRESS_MODES.issuperset(sampler.address) and sampler.reduction == Reduction.AVERAGE
+    if not is_plain or sampler.bias or sampler.min_level < 0:
+        return True
+    if sampler.max_anisotropy > 1 and Filter.NEAREST in sampler.filters:
+        return True
+    is_filtered = Filter.LINEAR in sampler.filters
+    return needs_estimates(lookups) or any(
+        inst.op is ops.TEXTURE_LEVEL_IMPLICIT or _compares_at_a_level(inst) or (is_filtered and not _may_filter(inst))
+        for inst in lookups
+    )
+
+
+def _compares_at_a_level(inst: Inst) -> bool:
+    compares = inst.op is ops.TEXTURE_SAMPLE and Role.REFERENCE in inst.attr.roles
+    return compares and inst.operands(Role.LEVEL) != [Const(F32, 0)]
+
+
+def _may_filter(inst: Inst) -> bool:
+    """WebGPU filters no integers, even to gather them, and depths only after it has compared them."""
+    texture = resource_of(inst)
+    assert texture.texel
+    if texture.comparison:
+        return Role.REFERENCE in inst.attr.roles
+    return not implied_format(texture.texel).encoding.is_integer
+
+
+def fit_textures(module: Module, formats: Mapping[str, str]) -> Module:
     for resource in module.resources:
         if resource.multisampled and (resource.layered or resource.writable):
             _refuse(resource, "a multisampled texture that has layers or is written")
-    rules = {
+    rules: dict[Op, Rule] = {
         ops.TEXTURE_SIZE: guarded_size,
         ops.TEXTURE_LOAD: _load,
-        ops.TEXTURE_STORE: _store,
+        ops.TEXTURE_STORE: partial(_store, formats),
         ops.TEXTURE_SAMPLE: _sample,
         ops.TEXTURE_GATHER: _gather,
         ops.TEXTURE_ATOMIC: lambda b, inst: _refuse(resource_of(inst), "texture atomics"),
@@ -60,10 +108,10 @@ def _load(b: Builder, inst: Inst) -> Produced:
     return [b.select(exists, channel, 0) for channel in b.texture(inst.op, operands, inst.types)]
 
 
-def _store(b: Builder, inst: Inst) -> Produced:
+def _store(formats: Mapping[str, str], b: Builder, inst: Inst) -> Produced:
     operands, exists = locate_texel(b, inst)
-    texel = operands[Role.TEXEL]
-    texel += [Const(texel[0].type, 0)] * (_CHANNELS - len(texel))
+    texel = as_stored(b, operands[Role.TEXEL], format_of(resource_of(inst), formats))
+    operands[Role.TEXEL] = texel + [Const(texel[0].type, 0)] * (_CHANNELS - len(texel))
     return b.if_(exists, lambda: b.texture(inst.op, operands))
 
 
@@ -79,7 +127,7 @@ def _needs_gradients(inst: Inst) -> bool:
 
 
 def _sample(b: Builder, inst: Inst) -> Values:
-    operands, resource = filtered_operands(inst), resource_of(inst)
+    operands, resource = filtered_operands(b, inst), resource_of(inst)
     operands.pop(Role.MIN_LEVEL, None)
     bias, floor = operands.pop(Role.BIAS, None), _floors(inst)
     if inst.op is ops.TEXTURE_SAMPLE_IMPLICIT:
@@ -107,9 +155,10 @@ def _sample(b: Builder, inst: Inst) -> Values:
 
 
 def _gather(b: Builder, inst: Inst) -> Values:
-    operands = filtered_operands(inst)
+    operands = filtered_operands(b, inst)
     if resource_of(inst).comparison and inst.attr.channel:
         _refuse(resource_of(inst), "a gather from a depth texture of a channel other than the first")
+    centre_gather(b, inst, operands)
     if not has_small_offset(operands):
         move_by_offset(b, inst, operands, Const(I32, 0))
     return b.texture(inst.op, operands, inst.types, inst.attr.channel)

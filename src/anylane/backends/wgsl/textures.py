@@ -14,7 +14,6 @@ from anylane.backends.wgsl.syntax import FLOAT, INT, UINT, Expr, call, vector
 from anylane.errors import UnsupportedError
 from anylane.ir import Inst, Kind, Module, Op, Resource, Role, Root, Shape, ops, root_of
 from anylane.ir.formats import FORMATS, Encoding, Format, implied_format, plain_format
-from anylane.ir.sampler import Address, Sampler
 from anylane.passes.memory.resource_arrays import origin
 
 _LOOKUPS = ops.TEXTURE_SAMPLE, ops.TEXTURE_SAMPLE_IMPLICIT, ops.TEXTURE_GATHER
@@ -22,7 +21,6 @@ ACCESSES = ops.TEXTURE_LOAD, ops.TEXTURE_STORE, *_LOOKUPS
 
 _SCALARS = {Encoding.UINT: UINT, Encoding.SINT: INT}
 _SAMPLE_TYPES = {UINT: "uint", INT: "sint"}
-_ADDRESS_MODES = Address.CLAMP, Address.REPEAT, Address.MIRROR
 _ACCESS_MODES = {"read-only": "read", "write-only": "write", "read-write": "read_write"}
 
 
@@ -93,12 +91,6 @@ def may_filter(sampler: Root, module: Module, formats: Mapping[str, str]) -> boo
         for each in textures
         if each and each.texel
     )
-
-
-def beyond_webgpu(sampler: Sampler) -> list[str]:
-    """The settings that no GPUSampler has."""
-    modes = [f"the address mode {mode}" for mode in dict.fromkeys(sampler.address) if mode not in _ADDRESS_MODES]
-    return modes + ["a bias"] * bool(sampler.bias) + ["a negative min_level"] * (sampler.min_level < 0)
 
 
 def _storage_texture(resource: Resource, name: str, view: str, uses: set[Op], given: Format | None) -> Opaque:

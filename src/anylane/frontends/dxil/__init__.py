@@ -90,8 +90,8 @@ class _EntryPoint:
         translator = TRANSLATORS.get(entry.stage, Translator)(entry, self._resources, self._signatures)
         with decoding():
             function = replace(translator.run(entry.function), name=entry.name)
-        notes = [f"the static sampler {slot} {difference}" for slot, difference in self._root_signature.inexact]
-        module = ir.Module(function, self.interface, (*notes, *translator.notes))
+        module = ir.Module(function, self.interface, tuple(translator.notes))
+        self._root_signature.check_samplers({resource.slot for resource in module.resources})
         module = self._record.read_constants(module)
         if entry.stage == "compute" and threads_cooperate(module):
             # Direct3D runs only whole groups, so nothing in the shader allows for threads that are missing.
@@ -118,7 +118,7 @@ class _EntryPoint:
         """With the static samplers of the local one."""
         data = self._entry.root_signature or self._parts.root_signature
         shared, local = read_root_signature(data) if data else self._associated(GLOBAL), self._associated(LOCAL)
-        return RootSignature(shared.parameters, shared.samplers + local.samplers, shared.inexact + local.inexact)
+        return RootSignature(shared.parameters, shared.declared + local.declared).seen_by(self._entry.stage)
 
     @cached_property
     def _signatures(self) -> Signatures:

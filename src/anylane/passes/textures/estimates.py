@@ -1,10 +1,11 @@
-"""Stands in for the texture ops that neither WGSL nor Vulkan has, without knowing the sampler.
+"""Stands in for the texture ops that neither WGSL nor Vulkan has, where the sampler is not known.
 
-A device knows the sampler, so it does them exactly, in software.
+Where it is, as in any launch, they are done exactly, by loads.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import reduce
 
 from anylane.ir import (
@@ -24,6 +25,7 @@ from anylane.ir import (
 )
 from anylane.passes.graphics.fragments import explicit_gradients
 from anylane.passes.textures.native import Operands, has_small_offset, operands_of, resource_of, texture_size
+from anylane.passes.textures.software.addressing import snap
 from anylane.passes.textures.software.cubes import Face
 from anylane.passes.textures.software.detail import squared_step
 
@@ -31,19 +33,21 @@ GRADIENTS = Role.GRADIENT_X, Role.GRADIENT_Y
 
 _LEAST_STEP = 2.0**-100
 """Keeps a logarithm finite, as WGSL wants it."""
-_LEVEL_QUERY = "a level of detail is worked out from gradients, without the sampler's bias, anisotropy and range"
+_LEVEL_QUERY = (
+    "a level of detail is worked out for a sampler with no bias, anisotropy or range; give samplers= for any other"
+)
 _OFFSET = (
     "a computed offset moves the coordinate by texels of the nearest mip level, so it differs where two levels are "
-    "blended, or the sampler has a bias, anisotropy or a range"
+    "blended, or the sampler has a bias, anisotropy or a range; give samplers= to have it exact"
 )
 
 
-def needs_estimates(module: Module) -> bool:
-    return ops.TEXTURE_LEVEL in module.ops or any(map(_has_computed_offset, module.instructions))
+def needs_estimates(instructions: Iterable[Inst]) -> bool:
+    return any(inst.op is ops.TEXTURE_LEVEL or _has_computed_offset(inst) for inst in instructions)
 
 
 def estimate_textures(module: Module) -> Module:
-    if not needs_estimates(module):
+    if not needs_estimates(module.instructions):
         return module
     if ops.TEXTURE_LEVEL in module.ops:
         module = module.with_notes(_LEVEL_QUERY)
@@ -66,6 +70,16 @@ def move_by_offset(b: Builder, inst: Inst, operands: Operands, level: Value) -> 
         b.fadd(coordinate, b.fdiv(b.stof(offset, F32), b.utof(b.umax(b.lshr(side, level), 1), F32)))
         for coordinate, offset, side in axes
     ]
+
+
+def centre_gather(b: Builder, inst: Inst, operands: Operands) -> None:
+    """Aim at the middle of the four texels that Direct3D picks, since other APIs do not round the coordinate first."""
+    if resource_of(inst).shape is not Shape.CUBE:
+        sides = [b.utof(side, F32) for side in texture_size(b, inst)]
+        operands[Role.COORDINATE] = [
+            b.fdiv(b.fadd(b.floor(snap(b, b.fmul(coordinate, side), 0.5)), 1), side)
+            for coordinate, side in zip(operands[Role.COORDINATE], sides, strict=False)
+        ]
 
 
 def _has_computed_offset(inst: Inst) -> bool:

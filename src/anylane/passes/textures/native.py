@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from functools import reduce
 
-from anylane.ir import I32, Builder, Const, Inst, Resource, Role, Value, Values, ops
+from anylane.errors import UnsupportedError
+from anylane.ir import I32, IN_BOUNDS, TRUE, Builder, Const, Inst, Resource, Role, Value, Values, ops
 
 Operands = dict[Role, list[Value]]
 
@@ -12,6 +13,8 @@ _ZERO = Const(I32, 0)
 _SIZES = (I32,) * 6
 _OFFSETS = range(-8, 8)
 """Those that every GPU takes."""
+_LAST_LAYER = 1 << 24
+"""Past that of any texture. A layer reaches a GPU as a float, and a huge one can come back as a negative integer."""
 
 
 def resource_of(inst: Inst) -> Resource:
@@ -23,13 +26,13 @@ def operands_of(inst: Inst) -> Operands:
     return {role: inst.operands(role) for role in inst.attr.roles}
 
 
-def filtered_operands(inst: Inst) -> Operands:
+def filtered_operands(b: Builder, inst: Inst) -> Operands:
     """Those of an op with a sampler: with a layer if the texture has layers, and no offset unless it moves."""
     operands = operands_of(inst)
     if all(offset == _ZERO for offset in operands.get(Role.OFFSET, ())):
         operands.pop(Role.OFFSET, None)
     if resource_of(inst).layered:
-        operands.setdefault(Role.LAYER, [_ZERO])
+        operands[Role.LAYER] = [b.smax(b.smin(*operands.get(Role.LAYER, [_ZERO]), _LAST_LAYER), 0)]
     return operands
 
 
@@ -60,6 +63,11 @@ def locate_texel(b: Builder, inst: Inst) -> tuple[Operands, Value]:
     if offsets := operands.pop(Role.OFFSET, None):
         operands[Role.COORDINATE] = list(map(b.add, operands[Role.COORDINATE], offsets))
     level = operands.pop(Role.LEVEL, [_ZERO])
+    if resource.writable and level != [_ZERO]:
+        raise UnsupportedError(
+            f"{resource.name!r} is written, so a GPU binds one mip level of it, but the code may use others; "
+            "bind each level as a texture of its own, or launch the program, which can do it in software"
+        )
     *sides, layers, _, samples = texture_size(b, inst, *level)
     tests = list(map(b.ult, operands[Role.COORDINATE], sides))
     if resource.has_levels:
@@ -68,4 +76,4 @@ def locate_texel(b: Builder, inst: Inst) -> tuple[Operands, Value]:
         tests.append(b.ult(*operands.setdefault(Role.LAYER, [_ZERO]), layers))
     if resource.multisampled:
         tests.append(b.ult(*operands.setdefault(Role.SAMPLE, [_ZERO]), samples))
-    return operands, reduce(b.and_, tests)
+    return operands, TRUE if inst.flags & IN_BOUNDS else reduce(b.and_, tests)

@@ -27,10 +27,8 @@ from anylane.ir import (
     Values,
     ops,
 )
-from anylane.ir.formats import Encoding, Field, Format
+from anylane.ir.formats import ALPHA, Encoding, Field, Format
 from anylane.passes.textures.resource_states import element_index
-
-ALPHA = 3
 
 # The sRGB curve is a straight toe, and then a power (IEC 61966-2-1).
 _TOE_SLOPE, _TOE_END, _GAMMA, _LIFT = 12.92, 0.0031308, 2.4, 0.055
@@ -81,15 +79,51 @@ def update_texel(b: Builder, inst: Inst, index: Value, format: Format) -> Values
     """The buffer atomic for a `texture_atomic`."""
     type = inst.result.type
     if format.size != type.size or not _is_wide(format):
-        # Code is made for all that a heap holds, including the textures that are meant for its other views.
+        # Code is made for all that a heap holds, even the textures meant for its other views, so none is refused.
         is_searched = not isinstance(element_index(inst.args[0]), Const)
         if is_searched and inst.root.resource and inst.root.resource.slot.family == "heap":
-            return (Const(type, 0),)
+            return _update_first_channel(b, inst, index, format)
         raise LaunchError(f"{inst.root.name!r} has {type.bits}-bit atomics, so it needs r{type.bits}uint, not {format}")
     expected = inst.operands(Role.EXPECTED)
     operands = (inst.args[0], index, *expected, inst.operands(Role.TEXEL)[0])
     op = ops.COMPARE_EXCHANGE if expected else ops.ATOMIC
     return b.append(op, operands, (type,), Access(format.size, 0, inst.attr.operation))
+
+
+def _update_first_channel(b: Builder, inst: Inst, index: Value, format: Format) -> Values:
+    """A load, the operation and a store, with the format's conversions, that no other thread comes between."""
+    type, buffer, access = inst.result.type, inst.args[0], Access(format.size)
+    read_as = type if format.encoding.is_integer else FLOAT_OF_WIDTH[type.bits]
+    format = _as_accessed(format, read_as)
+    field = format.fields[0]
+    unit = INTEGER_OF_WIDTH[max(field.width, 8 * math.gcd(format.size, 4))]
+    mask = ((1 << field.width) - 1) << field.start
+    (operand,) = inst.operands(Role.TEXEL)[:1]
+
+    def attempt(word: Value) -> Values:
+        words = (b.bitcast(word, _unit(format)),)
+        old = b.bits(unpack_channels(b, words, format._replace(fields=(field,)), read_as)[0])
+        new = b.apply(inst.attr.operation, old, operand) if inst.attr.operation else operand
+        for expected in inst.operands(Role.EXPECTED):
+            new = b.select(b.eq(old, expected), new, old)
+        code = b.shl(b.resize(_encode(b, b.bitcast(new, read_as), format, 0), unit), field.start)
+        merged = b.xor(word, b.and_(b.xor(word, code), mask))
+        found = b.apply(ops.COMPARE_EXCHANGE, buffer, index, word, merged, attr=access)
+        b.break_if(b.eq(found, word), old)
+        return (found,)
+
+    return b.loop([Const(unit, 0)], attempt)
+
+
+def as_stored(b: Builder, channels: Sequence[Value], format: Format) -> list[Value]:
+    """What a store leaves in each channel of a format, so that a GPU has nothing to round or clamp in its own way."""
+    if _is_wide(format) or format.encoding.is_integer != channels[0].type.is_integer:
+        return list(channels)
+    stored = [
+        retype(b, _decode(b, _encode(b, value, format, channel), format, channel), value.type)
+        for channel, value in enumerate(channels[: len(format.fields)])
+    ]
+    return [*stored, *channels[len(stored) :]]
 
 
 # Layout

@@ -25,7 +25,7 @@ class BoundTextures:
     def __init__(self, module: Module, arguments: Arguments, native: bool = False) -> None:
         """A device with `native` textures and samplers has only its texel buffers turned."""
         self.arguments = dict(arguments)
-        self._module = module
+        self.module = module
         self._formats: dict[str, list[Format | None]] = {}
         self._textures: dict[str, list[Storage | None]] = {}
         self._samplers: dict[str, list[Sampler | None]] = {}
@@ -40,7 +40,7 @@ class BoundTextures:
         return tuple(tuple(elements) for kind in kinds for elements in kind.values())
 
     def lower(self) -> Module:
-        return lower_textures(lower_texel_buffers(self._module, self._formats), self._textures, self._samplers)
+        return lower_textures(lower_texel_buffers(self.module, self._formats), self._textures, self._samplers)
 
     def _bind_texel_buffer(self, resource: Resource) -> None:
         views = [self._texels(element, resource) for element in self.arguments[resource.name]]

@@ -58,6 +58,7 @@ _FOR_RAYS = "VK_KHR_deferred_host_operations", "VK_KHR_spirv_1_4"
 """Mesh shaders need the last too."""
 _MAJOR_SHIFT = 22
 _FOR_DRAWING = "fullDrawIndexUint32"
+ANISOTROPY = "samplerAnisotropy"
 
 
 class Capabilities:
@@ -67,7 +68,7 @@ class Capabilities:
             advice = suggest(unknown[0], sorted(USABLE_FEATURES))
             raise DeviceError(f"$ANYLANE_VULKAN_WITHOUT names {unknown[0]!r}, which anylane never uses; {advice}")
         self._physical = physical
-        self._wanted = {*USABLE_FEATURES, _FOR_DRAWING}.difference(without)
+        self._wanted = {*USABLE_FEATURES, _FOR_DRAWING, ANISOTROPY}.difference(without)
         if ROBUST_BUFFERS in without:
             self._wanted.discard(ZEROED_BUFFERS)
         listed = vk.get_all("VkExtensionProperties", vk.enumerateDeviceExtensionProperties, physical, None)

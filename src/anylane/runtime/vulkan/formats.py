@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 from anylane.backends.spirv.features import COMPARISON_SAMPLERS, SAMPLER_BIAS
+from anylane.backends.spirv.texture_rules import beyond_vulkan
 from anylane.errors import LaunchError
-from anylane.ir import Kind, Resource, Shape
+from anylane.ir import Inst, Kind, Resource, Role, Shape
 from anylane.ir.formats import Encoding, Format, implied_format
 from anylane.ir.interface import FACES
 from anylane.ir.sampler import Address
 from anylane.runtime.textures import Image, Sampler, Texture, image_of
 from anylane.runtime.vulkan import vk
-from anylane.runtime.vulkan.capabilities import MIRROR_ONCE
+from anylane.runtime.vulkan.capabilities import ANISOTROPY, MIRROR_ONCE
 from anylane.runtime.vulkan.gpu import Gpu
 
 BORDERS: dict[tuple[float, ...], int] = {
@@ -40,17 +42,16 @@ def vulkan_format(format: Format) -> int:
     return int(getattr(vk, "FORMAT_" + _IRREGULAR.get(format.name, f"{channels}_{encoding}")))
 
 
-def has_sampler(gpu: Gpu, sampler: object, resource: Resource, queried: bool) -> bool:
-    """If it is `queried` for a level of detail, Vulkan rounds that as the sampler does."""
-    if not isinstance(sampler, Sampler) or (resource.comparison and sampler.compare is None):
-        return False
-    return (
+def lacks_sampler(gpu: Gpu, sampler: Sampler, lookups: Sequence[Inst]) -> bool:
+    compares = any(Role.REFERENCE in inst.attr.roles for inst in lookups)
+    most_anisotropy = gpu.offers.limits["maxSamplerAnisotropy"] if ANISOTROPY in gpu.offers.features else 1
+    return beyond_vulkan(sampler, lookups) or not (
         (Address.BORDER not in sampler.address or sampler.border in BORDERS)
         and (Address.MIRROR_ONCE not in sampler.address or MIRROR_ONCE in gpu.offers.extensions)
-        and (not resource.comparison or COMPARISON_SAMPLERS in gpu.offers.features)
+        and (not compares or COMPARISON_SAMPLERS in gpu.offers.features)
         and (not sampler.bias or SAMPLER_BIAS in gpu.offers.features)
         and abs(sampler.bias) <= gpu.offers.limits["maxSamplerLodBias"]
-        and not (queried and sampler.mip_filter == "nearest")
+        and sampler.max_anisotropy <= most_anisotropy
     )
 
 

@@ -59,6 +59,8 @@ def create_sampler(gpu: Gpu, owner: ExitStack, sampler: Sampler, compares: bool)
         mipmapMode=getattr(vk, f"SAMPLER_MIPMAP_MODE_{sampler.mip_filter.upper()}"),
         **{f"addressMode{axis}": _ADDRESS_MODES[Address(m)] for axis, m in zip("UVW", sampler.address, strict=True)},
         mipLodBias=sampler.bias,
+        anisotropyEnable=sampler.max_anisotropy > 1,
+        maxAnisotropy=sampler.max_anisotropy,
         compareEnable=compares,
         compareOp=COMPARISONS[Compare(sampler.compare or Compare.NEVER)],
         minLod=min(max(sampler.min_level, -_LAST_LEVEL), _LAST_LEVEL),

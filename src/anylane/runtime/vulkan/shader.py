@@ -6,6 +6,7 @@ import threading
 from collections.abc import Hashable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -14,9 +15,8 @@ from anylane.backends.layout import Output
 from anylane.backends.spirv import emit
 from anylane.backends.spirv.features import FULL_SUBGROUPS
 from anylane.errors import UnsupportedError
-from anylane.ir import Kind, Module, Role, TextureAccess, ops, root_of
+from anylane.ir import Kind, Module, Role, ops
 from anylane.passes.memory.parameters import PARAMETERS
-from anylane.passes.textures.estimates import needs_estimates
 from anylane.runtime import Arguments
 from anylane.runtime.shared.host_textures import bind_textures
 from anylane.runtime.shared.kept import Kept
@@ -26,8 +26,9 @@ from anylane.runtime.shared.launches import (
     hidden_parameters,
     shares_written_memory,
 )
+from anylane.runtime.shared.native_sampling import NativeSampling
 from anylane.runtime.vulkan import vk
-from anylane.runtime.vulkan.formats import has_sampler, native_format
+from anylane.runtime.vulkan.formats import lacks_sampler, native_format
 from anylane.runtime.vulkan.gpu import Gpu
 
 STAGE_BITS: dict[str, int] = {
@@ -48,7 +49,7 @@ STAGE_BITS: dict[str, int] = {
 }
 
 
-_OPAQUE = Kind.TEXEL_BUFFER, Kind.TEXTURE, Kind.SAMPLER
+_OPAQUE = Kind.TEXEL_BUFFER, Kind.TEXTURE
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,13 +87,7 @@ class Shader:
     def __init__(self, module: Module, fast_math: bool) -> None:
         self._module = module
         self._fast_math = fast_math
-        self._resources = module.resources
-        accesses = [inst for inst in module.instructions if isinstance(inst.attr, TextureAccess)]
-        self._atomic = {inst.root.name for inst in accesses if inst.op is ops.TEXTURE_ATOMIC}
-        self._sampled = {inst.root.name for inst in accesses if Role.SAMPLER in inst.attr.roles}
-        queries = [inst for inst in accesses if inst.op is ops.TEXTURE_LEVEL_IMPLICIT]
-        self._queried = {root_of(*inst.operands(Role.SAMPLER)).name for inst in queries}
-        self._needs_estimates = needs_estimates(module)
+        self._sampling = NativeSampling(module)
         self._lock = threading.Lock()
         self._lowered: Kept[Hashable, Module] = Kept()
         self._written: Kept[Hashable, Code] = Kept()
@@ -111,29 +106,14 @@ class Shader:
             yield self._code(gpu, module, bound.arguments, describe, {}), bound.arguments
 
     def _with_native_textures(self, gpu: Gpu, arguments: Arguments, describe: Describe) -> Code | None:
-        formats = {} if self._needs_estimates else self._native_formats(gpu, arguments)
-        if formats and (key := tuple(formats.items())) not in self._needs_software:
+        module = self._sampling.fit(arguments, partial(lacks_sampler, gpu), gpu.offers.faults)
+        formats = _native_formats(gpu, module, arguments) if module else {}
+        if module and formats and (key := (module, *formats.items())) not in self._needs_software:
             try:
-                return self._code(gpu, self._module, arguments, describe, formats)
+                return self._code(gpu, module, arguments, describe, formats)
             except UnsupportedError:
                 self._needs_software.add(key)
         return None
-
-    def _native_formats(self, gpu: Gpu, arguments: Arguments) -> dict[str, str]:
-        """The format of each texture and texel buffer, if the device can stand for them all. Otherwise nothing."""
-        formats = {}
-        for resource in self._resources:
-            elements = arguments[resource.name]
-            if resource.kind is Kind.SAMPLER:
-                if not all(has_sampler(gpu, element, resource, resource.name in self._queried) for element in elements):
-                    return {}
-            elif resource.kind in _OPAQUE:
-                uses = resource.name in self._atomic, resource.name in self._sampled
-                found = {native_format(gpu, element, resource, *uses) for element in elements}
-                if len(found) != 1 or (format := found.pop()) is None:
-                    return {}
-                formats[resource.name] = format
-        return {} if formats and shares_written_memory(self._resources, arguments) else formats
 
     def _code(
         self, gpu: Gpu, module: Module, arguments: Arguments, describe: Describe, formats: dict[str, str]
@@ -154,6 +134,21 @@ class Shader:
                 )
                 self._written[key] = Code(gpu, module, emit(module, target, launch))
             return self._written[key]
+
+
+def _native_formats(gpu: Gpu, module: Module, arguments: Arguments) -> dict[str, str]:
+    """The format of each texture and texel buffer, if the device can stand for them all. Otherwise nothing."""
+    formats = {}
+    for resource in module.resources:
+        if resource.kind in _OPAQUE:
+            uses = module.texture_accesses[resource.name]
+            atomic = any(inst.op is ops.TEXTURE_ATOMIC for inst in uses)
+            sampled = any(Role.SAMPLER in inst.attr.roles for inst in uses)
+            found = {native_format(gpu, element, resource, atomic, sampled) for element in arguments[resource.name]}
+            if len(found) != 1 or (format := found.pop()) is None:
+                return {}
+            formats[resource.name] = format
+    return {} if formats and shares_written_memory(module.resources, arguments) else formats
 
 
 def _subgroup_size(gpu: Gpu, module: Module) -> int | None:

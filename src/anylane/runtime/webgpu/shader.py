@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from anylane.backends.wgsl import emit
+from anylane.backends.wgsl.texture_rules import beyond_webgpu
 from anylane.errors import UnsupportedError
 from anylane.ir import Module
 from anylane.runtime import Arguments
@@ -15,6 +16,7 @@ from anylane.runtime.shared.kept import Kept
 from anylane.runtime.shared.launches import (
     Describe,
 )
+from anylane.runtime.shared.native_sampling import NativeSampling
 from anylane.runtime.webgpu.adapter import Adapter
 from anylane.runtime.webgpu.compiled import Compiled
 from anylane.runtime.webgpu.textures import native_formats
@@ -25,23 +27,25 @@ class Shader:
         self._adapter = adapter
         self._module = module
         self._fast_math = fast_math
+        self._sampling = NativeSampling(module)
         self._lowered: Kept[Hashable, Module] = Kept()
         self._compiled: Kept[Hashable, Compiled] = Kept()
         self._needs_software: set[Hashable] = set()
 
     def choose(self, arguments: Arguments, describe: Describe) -> tuple[Compiled, BoundTextures]:
         """The code and what it takes, to be written back after the run. Textures are WebGPU's own if they can be."""
-        formats = native_formats(self._module, arguments, self._adapter)
-        if formats and (key := tuple(formats.items())) not in self._needs_software:
+        module = self._sampling.fit(arguments, beyond_webgpu, self._adapter.faults)
+        formats = native_formats(module, arguments, self._adapter) if module else {}
+        if module and formats and (key := (module, *formats.items())) not in self._needs_software:
             with suppress(UnsupportedError):
-                return self._compile(BoundTextures(self._module, arguments, native=True), describe, formats)
+                return self._compile(BoundTextures(module, arguments, native=True), describe, formats)
             self._needs_software.add(key)
         return self._compile(BoundTextures(self._module, arguments), describe, {})
 
     def _compile(
         self, bound: BoundTextures, describe: Describe, formats: dict[str, str]
     ) -> tuple[Compiled, BoundTextures]:
-        variant = bound.key, tuple(formats.items())
+        variant = bound.module, bound.key, tuple(formats.items())
         if (module := self._lowered.get(variant)) is None:
             module = self._lowered[variant] = bound.lower()
         launch = describe(module, bound.arguments)

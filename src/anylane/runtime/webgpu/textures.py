@@ -8,13 +8,10 @@ import numpy as np
 import wgpu
 
 from anylane.backends.layout import Entry, StorageTextureEntry, TextureEntry, sampler_descriptor
-from anylane.backends.wgsl.textures import beyond_webgpu, may_filter
 from anylane.errors import LaunchError
-from anylane.ir import Kind, Module, Resource, Shape, ops
+from anylane.ir import Kind, Module, Resource, Shape
 from anylane.ir.formats import Encoding, implied_format
 from anylane.ir.interface import FACES
-from anylane.passes.textures.estimates import needs_estimates
-from anylane.passes.textures.software.integers import samples_integers
 from anylane.runtime import Arguments
 from anylane.runtime.shared.launches import shares_written_memory
 from anylane.runtime.textures import Image, Sampler, Texture, image_of
@@ -25,38 +22,16 @@ _DEPTH_FORMAT = "depth16unorm"
 
 
 def native_formats(module: Module, arguments: Arguments, adapter: Adapter) -> dict[str, str]:
-    """The format of each texture, if WebGPU can hold them all and has every sampler. Otherwise nothing."""
-    # Only software knows what a sampler does to the level of detail.
-    if ops.TEXTURE_LEVEL_IMPLICIT in module.ops or needs_estimates(module):
-        return {}
-    if any(map(samples_integers, module.instructions)):
-        return {}
+    """The format of each texture, if WebGPU can hold them all. Otherwise nothing."""
     formats = {}
     resources = module.resources
-    samplers = [root for root in module.roots if root.resource and root.resource.kind is Kind.SAMPLER]
-    unfiltered = {root.resource for root in samplers if not may_filter(root, module, {})}
     for resource in resources:
-        elements = arguments[resource.name]
-        if resource in unfiltered and not resource.comparison and any(map(_filters, elements)):
-            return {}
-        if resource.kind is Kind.SAMPLER and not all(_has_sampler(element, resource) for element in elements):
-            return {}
         if resource.kind is Kind.TEXTURE:
-            found = {_native_format(element, resource, adapter) for element in elements}
+            found = {_native_format(element, resource, adapter) for element in arguments[resource.name]}
             if len(found) != 1 or (format := found.pop()) is None:
                 return {}
             formats[resource.name] = format
     return {} if formats and shares_written_memory(resources, arguments) else formats
-
-
-def _filters(sampler: object) -> bool:
-    return isinstance(sampler, Sampler) and "linear" in (sampler.min_filter, sampler.mag_filter, sampler.mip_filter)
-
-
-def _has_sampler(sampler: object, resource: Resource) -> bool:
-    if not isinstance(sampler, Sampler) or (resource.comparison and sampler.compare is None):
-        return False
-    return not beyond_webgpu(sampler)
 
 
 def _native_format(texture: object, resource: Resource, adapter: Adapter) -> str | None:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from anylane.backends import Target
+from anylane.backends.requirements import check_formats
+from anylane.backends.samplers import format_of
 from anylane.ir import Kind, Module, Resource
-from anylane.ir.formats import FORMATS, Format, implied_format
 from anylane.passes.textures.software import lower_textures
 from anylane.passes.textures.software.surface import Storage
 from anylane.passes.textures.texel_buffers import lower_texel_buffers
@@ -12,13 +13,14 @@ from anylane.passes.textures.texel_buffers import lower_texel_buffers
 
 def fix_textures(module: Module, target: Target) -> tuple[Module, dict[str, str]]:
     """Gives a module with only buffers, and the format that each of those which hold texels is taken to have."""
+    check_formats(target)
     interface = module.interface
 
     def of_kind(kind: Kind) -> list[Resource]:
         return [resource for resource in interface.resources if resource.kind is kind]
 
-    buffers = {resource.name: _format(resource, target) for resource in of_kind(Kind.TEXEL_BUFFER)}
-    textures = {resource.name: _format(resource, target) for resource in of_kind(Kind.TEXTURE)}
+    buffers = {resource.name: format_of(resource, target.formats) for resource in of_kind(Kind.TEXEL_BUFFER)}
+    textures = {resource.name: format_of(resource, target.formats) for resource in of_kind(Kind.TEXTURE)}
     samplers = target.fixed_samplers(interface)
     notes = [
         f"The sampler {name!r} is compiled in as {', '.join(map(repr, dict.fromkeys(samplers[name])))}."
@@ -28,8 +30,3 @@ def fix_textures(module: Module, target: Target) -> tuple[Module, dict[str, str]
     module = lower_textures(module, {name: [Storage(each, True)] for name, each in textures.items()}, samplers)
     formats = {name: format.name for name, format in (buffers | textures).items()}
     return module.with_notes(*notes), formats
-
-
-def _format(resource: Resource, target: Target) -> Format:
-    assert resource.texel is not None
-    return FORMATS[target.formats[resource.name]] if resource.name in target.formats else implied_format(resource.texel)

@@ -16,7 +16,7 @@ from anylane.errors import UnsupportedError
 from anylane.ir import Kind, Resource, Root, Slot, Space
 from anylane.ir.formats import Field
 from anylane.ir.interface import StaticSampler
-from anylane.ir.sampler import Address, Compare, Filter, Sampler
+from anylane.ir.sampler import Address, Compare, Filter, Reduction, Sampler
 
 T = TypeVar("T")
 
@@ -46,7 +46,6 @@ class State(NamedTuple):
     sampler: Sampler
     in_pixels: bool = False
     """Whether coordinates count texels, instead of running from 0 to 1."""
-    anisotropic: bool = False
 
 
 def decode(bits: int, compares: bool | None = None) -> State:
@@ -63,24 +62,32 @@ def decode(bits: int, compares: bool | None = None) -> State:
             raise UnsupportedError(f"a constexpr sampler has {others}, which is not supported; change the sampler")
         return choices[number(field)]
 
-    choice(_REDUCTION, [None], "a minimum or maximum reduction")
+    min_filter, mag_filter = (choice(field, _FILTERS, "a bicubic filter") for field in (_MIN_FILTER, _MAG_FILTER))
     mip_filter = choice(_MIP_FILTER, _MIP_FILTERS, "an unknown mip filter")
     compare = choice(_COMPARE, _COMPARISONS, "an unknown comparison")
+    is_comparing = compare is not Compare.NEVER if compares is None else compares
+    reduction = choice(_REDUCTION, list(Reduction), "an unknown reduction")
+    # Metal ignores a reduction unless every filter is linear.
+    reduces = {min_filter, mag_filter, mip_filter} == {Filter.LINEAR} and reduction is not Reduction.AVERAGE
+    if reduces and is_comparing:
+        raise UnsupportedError(f"a constexpr sampler both compares and takes the {reduction}; change the sampler")
     least, greatest = half(_MIN_LEVEL), half(_MAX_LEVEL)
     if not least <= greatest:
         raise damaged("a constexpr sampler has an empty range of levels")
     sampler = Sampler(
-        min_filter=choice(_MIN_FILTER, _FILTERS, "a bicubic filter"),
-        mag_filter=choice(_MAG_FILTER, _FILTERS, "a bicubic filter"),
+        min_filter=min_filter,
+        mag_filter=mag_filter,
         mip_filter=mip_filter,
         address=[choice(field, _ADDRESS_MODES, "an unknown address mode") for field in _ADDRESSES],
         border=choice(_BORDER, _BORDERS, "an unknown border colour"),
-        compare=compare if (compare is not Compare.NEVER if compares is None else compares) else None,
+        compare=compare if is_comparing else None,
         min_level=least if mip_filter else 0,
         max_level=greatest if mip_filter else _FIRST_LEVEL_ONLY,
         bias=half(_BIAS),
+        reduction=reduction if reduces else Reduction.AVERAGE,
+        max_anisotropy=number(_ANISOTROPY) + 1,
     )
-    return State(sampler, bool(number(_IN_PIXELS)), bool(number(_ANISOTROPY)))
+    return State(sampler, bool(number(_IN_PIXELS)))
 
 
 def _bits_of(initializer: llvm.Value | None) -> int:

@@ -16,7 +16,6 @@ from anylane.ir.sampler import Filter
 TABLE = Table()
 
 _NOUGHT = Const(F32, 0)
-_ANISOTROPY = "a constexpr sampler's max_anisotropy is left out"
 
 
 def _start(call: TextureCall, compares: bool, has_layer: bool = True) -> tuple[Pointer, Operands]:
@@ -43,8 +42,6 @@ def _look_up(
     def through(texture: Value, target: Root) -> Values:
         root, state = shader.samplers.resolve(target, Role.REFERENCE in operands)
         given = {**operands, Role.TEXTURE: [texture], Role.SAMPLER: [call.handle(sampler, root)]}
-        if state and state.anisotropic:
-            shader.notes[_ANISOTROPY] = None
         if state and state.in_pixels:
             given |= _normalised(call, op, state, given)
         return call.b.texture(op, given, results, channel)

@@ -19,7 +19,6 @@ TABLE = Table()
 Handler = Callable[[TextureCall], Produced]
 
 _SIZES = "width", "height", "depth", "array_size", "num_mip_levels", "num_samples"
-_LEVELS = "a written texture is one level on Vulkan and WebGPU, so in their code a write to any other is dropped"
 
 
 def define(table: Table, pattern: str, handler: Handler, has: Callable[[Form], object] = lambda form: True) -> None:
@@ -123,8 +122,6 @@ def _write(call: TextureCall) -> None:
     is_float = call.next_is(types.FloatType, 4)
     texel = call.floats(4) if is_float else call.integers(4, call.site.signed)
     place |= call.level_or_sample()
-    if place.get(Role.LEVEL, [ZERO]) != [ZERO]:
-        call.site.shader.notes[_LEVELS] = None
 
     def store(handle: Value, resource: Resource) -> None:
         _check_writable(resource)

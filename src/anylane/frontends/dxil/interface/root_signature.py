@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TypeVar
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeVar
 
-from anylane.errors import InputError, LaunchError
+from anylane.errors import InputError, LaunchError, UnsupportedError
 from anylane.frontends.dxil.container import unpack
 from anylane.ir import Slot
 from anylane.ir.interface import DescriptorRange, RootParameter, StaticSampler
-from anylane.ir.sampler import Address, Compare, Filter, Sampler
+from anylane.ir.sampler import Address, Compare, Filter, Reduction, Sampler
 from anylane.ir.sizes import WORD
 
 T = TypeVar("T")
@@ -29,24 +29,51 @@ _BORDERS = dict(enumerate((_CLEAR, _BLACK, _WHITE, _BLACK, _WHITE)))
 
 # The fields of a D3D12_FILTER.
 _LINEAR_MIP, _LINEAR_MAG, _LINEAR_MIN, _ANISOTROPIC = 0x1, 0x4, 0x10, 0x40
-_REDUCTION, _COMPARISON, _MINIMUM_OR_MAXIMUM = 0x180, 0x80, 0x100
+_REDUCTION, _COMPARISON = 0x180, 0x80
+_REDUCTIONS = {0x100: Reduction.MINIMUM, 0x180: Reduction.MAXIMUM}
+
+_VISIBILITIES = dict(enumerate((None, "vertex", "hull", "domain", "geometry", "fragment", "amplification", "mesh")))
+_IN_TEXELS = 0x2
+"""D3D12_SAMPLER_FLAG_NON_NORMALIZED_COORDINATES."""
+
+
+class _Declared(NamedTuple):
+    static: StaticSampler
+    stage: str | None
+    """The only one that sees it, if not all do."""
+    in_texels: bool
 
 
 @dataclass(frozen=True)
 class RootSignature:
     parameters: tuple[RootParameter, ...] = ()
-    samplers: tuple[StaticSampler, ...] = ()
-    inexact: tuple[tuple[Slot, str], ...] = ()
-    """The static samplers that a `Sampler` only approximates, and how."""
+    declared: tuple[_Declared, ...] = ()
+
+    def seen_by(self, stage: str) -> RootSignature:
+        """A register may have another static sampler for each stage."""
+        return replace(self, declared=tuple(each for each in self.declared if each.stage in (None, stage)))
+
+    @property
+    def samplers(self) -> tuple[StaticSampler, ...]:
+        return tuple(each.static for each in self.declared)
+
+    def check_samplers(self, used: Collection[Slot]) -> None:
+        for each in self.declared:
+            if each.in_texels and each.static.slot in used:
+                raise UnsupportedError(
+                    f"the static sampler {each.static.slot} takes coordinates that are not normalised, which is not "
+                    "supported; divide them by the texture's size in the shader"
+                )
 
 
 def read_root_signature(data: bytes) -> RootSignature:
     version, parameter_count, parameters_at, sampler_count, samplers_at = unpack("5I", data, 0)
     range_words, sampler_words = _choose(_RECORD_WORDS, version, "version")
     parameters = [_parameter(data, parameters_at + 3 * WORD * i, range_words) for i in range(parameter_count)]
-    samplers = [_static_sampler(data, samplers_at + sampler_words * WORD * i) for i in range(sampler_count)]
-    inexact = tuple((sampler.slot, difference) for sampler, difference in samplers if difference)
-    return RootSignature(tuple(parameters), tuple(sampler for sampler, _ in samplers), inexact)
+    samplers = [
+        _static_sampler(data, samplers_at + sampler_words * WORD * i, sampler_words) for i in range(sampler_count)
+    ]
+    return RootSignature(tuple(parameters), tuple(samplers))
 
 
 def _parameter(data: bytes, at: int, range_words: int) -> RootParameter:
@@ -70,8 +97,9 @@ def _ranges(data: bytes, at: int, words: int) -> tuple[DescriptorRange, ...]:
     return tuple(ranges)
 
 
-def _static_sampler(data: bytes, at: int) -> tuple[StaticSampler, str]:
-    filter, *axes, bias, _, comparison, border, min_level, max_level, register, space = unpack("4If3I2f2I", data, at)
+def _static_sampler(data: bytes, at: int, words: int) -> _Declared:
+    filter, *axes, bias, anisotropy, comparison, border, min_level, max_level = unpack("4If3I2f", data, at)
+    register, space, visibility, *flags = unpack(f"{words}I", data, at)[10:]
     try:
         sampler = Sampler(
             min_filter=Filter.LINEAR if filter & _LINEAR_MIN else Filter.NEAREST,
@@ -80,19 +108,16 @@ def _static_sampler(data: bytes, at: int) -> tuple[StaticSampler, str]:
             address=[_choose(_ADDRESSES, mode, "address mode") for mode in axes],
             border=_choose(_BORDERS, border, "border colour"),
             compare=_choose(_COMPARISONS, comparison, "comparison") if filter & _REDUCTION == _COMPARISON else None,
-            min_level=min(min_level, max_level),
-            max_level=max_level,
+            min_level=min_level,
+            max_level=max(max_level, min_level),
             bias=bias,
+            reduction=_REDUCTIONS.get(filter & _REDUCTION, Reduction.AVERAGE),
+            max_anisotropy=max(anisotropy, 1) if filter & _ANISOTROPIC else 1,
         )
     except LaunchError as error:
         raise _damaged(str(error)) from None
-    return StaticSampler(Slot("s", register, space), sampler), _difference(filter)
-
-
-def _difference(filter: int) -> str:
-    if filter & _MINIMUM_OR_MAXIMUM and filter & (_LINEAR_MIP | _LINEAR_MAG | _LINEAR_MIN):
-        return "averages texels instead of taking their minimum or maximum"
-    return "filters linearly instead of anisotropically" if filter & _ANISOTROPIC else ""
+    static = StaticSampler(Slot("s", register, space), sampler)
+    return _Declared(static, _choose(_VISIBILITIES, visibility, "visibility"), bool(sum(flags) & _IN_TEXELS))
 
 
 def _choose(choices: Mapping[int, T], number: int, what: str) -> T:

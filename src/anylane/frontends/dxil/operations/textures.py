@@ -11,6 +11,7 @@ from anylane.ir import (
     F32,
     I32,
     I64,
+    Builder,
     Const,
     Kind,
     Op,
@@ -78,6 +79,11 @@ def _defined(value: Value) -> Value:
     return Const(value.type, 0) if isinstance(value, Undef) else value
 
 
+def _offset(b: Builder, given: Value, bits: int = 4) -> Value:
+    """Only the lowest bits of an offset count, as a signed number."""
+    return b.ashr(b.shl(_defined(given), I32.bits - bits), I32.bits - bits)
+
+
 # Single texels
 
 
@@ -93,7 +99,8 @@ def load(site: Site, texture: Bound, coordinates: Sequence[Value], level_or_samp
 
 @TABLE.add("H i32 i32*3 i32*3 -> T*4 i32", DxOp.TextureLoad)
 def _load_with_offsets(site: Site, texture: Bound, level_or_sample: Value, *operands: Value) -> list[Value]:
-    coordinates = [site.b.add(at, _defined(offset)) for at, offset in zip(operands[:3], operands[3:], strict=True)]
+    b = site.b
+    coordinates = [b.add(at, _offset(b, offset)) for at, offset in zip(operands[:3], operands[3:], strict=True)]
     return load(site, texture, coordinates, level_or_sample)
 
 
@@ -154,8 +161,8 @@ def _filtered(site: Site, texture: Bound, sampler: Bound, at: Sequence[Value], o
     b = site.b
     operands = _locate(texture, site.handle(texture, Kind.TEXTURE), at)
     operands[Role.SAMPLER] = [site.handle(sampler, Kind.SAMPLER)]
-    operands[Role.LAYER] = [b.ftou(b.rint(layer), I32) for layer in operands[Role.LAYER]]
-    offsets = [_defined(offset) for offset in offsets[: _AXES[texture.resource.shape]]]
+    operands[Role.LAYER] = [b.ftos(b.rint(layer), I32) for layer in operands[Role.LAYER]]
+    offsets = offsets[: _AXES[texture.resource.shape]]
     if any(offset != _ZERO for offset in offsets):
         operands[Role.OFFSET] = offsets
     return operands
@@ -173,7 +180,7 @@ def _at_implicit_level(site: Site, op: Op, operands: Operands) -> tuple[Op, Oper
 
 
 def _sample(site: Site, texture: Bound, sampler: Bound, *given: Value) -> list[Value]:
-    operands = _filtered(site, texture, sampler, given[:4], given[4:7])
+    operands = _filtered(site, texture, sampler, given[:4], [_offset(site.b, each) for each in given[4:7]])
     roles, axes = _SAMPLING[site.op], len(operands[Role.COORDINATE])
     for role in roles:
         operands[role] = [value for value, its in zip(given[7:], roles, strict=True) if its is role][:axes]
@@ -201,10 +208,7 @@ def _level_of_detail(site: Site, texture: Bound, sampler: Bound, *given: Value) 
 
 
 def _gathered(site: Site, texture: Bound, sampler: Bound, given: Sequence[Value]) -> Operands:
-    """Only the low six bits of a gather's offset count, as a signed number."""
-    b = site.b
-    offsets = [b.ashr(b.shl(_defined(offset), 32 - 6), 32 - 6) for offset in given[4:6]]
-    return _filtered(site, texture, sampler, given[:4], offsets)
+    return _filtered(site, texture, sampler, given[:4], [_offset(site.b, each, bits=6) for each in given[4:6]])
 
 
 @TABLE.add("H H f32*4 i32*2 # -> T*4 i32", DxOp.TextureGather)

@@ -17,7 +17,7 @@ from anylane.ir.sampler import Sampler
 from anylane.passes.cleanup.dead_code import remove_dead_code
 from anylane.passes.graphics.fragments import explicit_gradients
 from anylane.passes.textures.resource_states import States, as_plain_buffer
-from anylane.passes.textures.software.filtering import Lookup
+from anylane.passes.textures.software.filtering import LOOKUPS, Lookup
 from anylane.passes.textures.software.surface import RECORD_WORDS, Storage, Surface
 from anylane.passes.textures.texels import all_channels, load_channels, store_channels, update_texel
 
@@ -40,7 +40,7 @@ def lower_textures(
         return module
     module = explicit_gradients(module)
     lowering = _Lowering(module, textures, samplers)
-    rewriter = Rewriter(module, dict.fromkeys([*_ACCESSES, *_LOOKUPS], lowering.rule))
+    rewriter = Rewriter(module, dict.fromkeys([*_ACCESSES, *LOOKUPS], lowering.rule))
     for root in module.roots:
         if root.resource and root.resource.name in textures:
             rewriter.values[root] = Root.of(as_plain_buffer(root.resource))
@@ -86,7 +86,7 @@ class _Lowering:
     def _look_up(self, surface: Surface, inst: Inst) -> Values:
         (handle,) = inst.operands(Role.SAMPLER)
         return self._samplers[_name(handle)].specialise(
-            surface.b, handle, inst.types, lambda sampler: _LOOKUPS[inst.op](Lookup(surface, sampler, inst))
+            surface.b, handle, inst.types, lambda sampler: LOOKUPS[inst.op](Lookup(surface, sampler, inst))
         )
 
 
@@ -131,4 +131,3 @@ def _atomic(surface: Surface, inst: Inst) -> Values:
 
 
 _ACCESSES = {ops.TEXTURE_SIZE: _size, ops.TEXTURE_LOAD: _load, ops.TEXTURE_STORE: _store, ops.TEXTURE_ATOMIC: _atomic}
-_LOOKUPS = {ops.TEXTURE_SAMPLE: Lookup.sample, ops.TEXTURE_GATHER: Lookup.gather, ops.TEXTURE_LEVEL: Lookup.level}

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from anylane.ir import F32, I32, TRUE, Builder, Const, Value
 from anylane.ir.sampler import Address
 
-_BELOW_ONE = 1 - 2.0**-24
+_STEPS = 256
+"""Direct3D's fixed point has so many in a texel, and between two mip levels."""
 _FAR = 2.0**30
 """Past the edge of any texture, and still safe to add an offset to."""
 
@@ -23,25 +24,35 @@ def taps(b: Builder, coordinate: Value, side: Value, offset: Value, mode: str, l
     """The nearest texel, or the two to blend, and the weight of the second."""
     periodic = mode in (Address.REPEAT, Address.MIRROR)
     period = b.shl(side, 1) if mode == Address.MIRROR else side
-    if periodic:
-        turns = b.fmul(coordinate, 0.5) if mode == Address.MIRROR else coordinate
-        scaled = b.fmul(b.fmin(b.fmax(b.fsub(turns, b.floor(turns)), 0), _BELOW_ONE), b.stof(period, F32))
-        offset = offset if offset == Const(I32, 0) else _wrap(b, b.srem(offset, period), period)
+    if mode == Address.REPEAT:
+        reduced = b.fmax(b.fsub(coordinate, b.floor(coordinate)), 0)
+    elif mode == Address.MIRROR:
+        reduced = b.fma(b.ftrunc(b.fmul(coordinate, 0.5)), -2, coordinate)
     else:
-        scaled = b.fmul(b.select(b.is_nan(coordinate), 0, coordinate), b.stof(side, F32))
-        scaled = b.fmin(b.fmax(scaled, -_FAR), _FAR)
-    first, weight = split(b, scaled, linear)
+        reduced = coordinate
+    scaled = b.fmul(reduced if mode == Address.REPEAT else b.select(b.is_nan(reduced), 0, reduced), b.stof(side, F32))
+    first, weight = split(b, scaled if periodic else b.fmin(b.fmax(scaled, -_FAR), _FAR), linear)
+    if mode == Address.MIRROR:
+        first = b.add(first, b.select(b.slt(first, 0), period, 0))
+    if periodic and offset != Const(I32, 0):
+        offset = _wrap(b, b.srem(offset, period), period)
     positions = [b.add(b.add(first, offset), step) for step in range(1 + linear)]
     if periodic:
         positions = [_wrap(b, position, period) for position in positions]
     return [_resolve(b, position, side, mode) for position in positions], weight
 
 
+def snap(b: Builder, number: Value, less: float = 0) -> Value:
+    """`number - less`, rounded to the nearest step of Direct3D's fixed point."""
+    steps = b.fma(number, _STEPS, -less * _STEPS) if less else b.fmul(number, _STEPS)
+    return b.fmul(b.rint(steps), 1 / _STEPS)
+
+
 def split(b: Builder, scaled: Value, linear: bool) -> tuple[Value, Value]:
     """A coordinate in texels as a whole number and a fraction. Blending starts from the centre before it."""
-    scaled = b.fsub(scaled, 0.5) if linear else scaled
-    whole = b.floor(scaled)
-    return b.ftos(whole, I32), b.fsub(scaled, whole)
+    snapped = snap(b, scaled, 0.5 * linear)
+    whole = b.floor(snapped)
+    return b.ftos(whole, I32), b.fsub(snapped, whole)
 
 
 def clamp(b: Builder, position: Value, count: Value) -> Value:

@@ -1,23 +1,24 @@
-"""Sampling and gathering, by Direct3D's rules but with weights in full precision."""
+"""Sampling and gathering, by section 7.18 of Direct3D's functional specification."""
 
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 
-from anylane.ir import F32, FALSE, I32, TRUE, Builder, Const, Inst, Role, Value, Values, ops
-from anylane.ir.formats import Encoding
+from anylane.ir import F32, FALSE, I32, TRUE, Builder, Const, Inst, Role, Shape, Value, Values, ops
 from anylane.ir.interface import FACES
 from anylane.ir.sampler import Compare, Filter, Sampler
-from anylane.passes.textures.software.addressing import clamp, split, taps
+from anylane.passes.textures.software.addressing import clamp, snap, split, taps
+from anylane.passes.textures.software.blending import Blender, mean_of_three
 from anylane.passes.textures.software.cubes import Face
-from anylane.passes.textures.software.detail import squared_step
+from anylane.passes.textures.software.detail import Line, line_of_anisotropy, squared_step
 from anylane.passes.textures.software.surface import Surface
 from anylane.passes.textures.texels import all_channels
 
 _BASE_LEVEL = Const(I32, 0)
+_LAST_LEVEL = 32.0
+"""Past that of any texture. It stands for infinity, which WGSL cannot spell."""
 _GATHER_ORDER = 2, 3, 1, 0
 """Counter-clockwise from the lower left, in a footprint that is numbered by rows."""
 
@@ -44,20 +45,16 @@ class Lookup:
         self._coordinates = self._floats(Role.COORDINATE)
         self._reference = self._floats(Role.REFERENCE)
         self._face = Face(self.b, self._coordinates) if surface.is_cube else None
+        self._blender = Blender(self.b, sampler.reduction, self._format)
+        self._line = self._line_of_anisotropy()
 
     def sample(self) -> Values:
-        b, sampler = self.b, self._sampler
         detail = self._clamped(self._detail())
-        minify = partial(self._across_levels, detail, self._is_linear(sampler.min_filter))
-        if sampler.min_filter == sampler.mag_filter:
-            channels = minify()
-        else:
-            magnify = partial(self._within_level, _BASE_LEVEL, self._is_linear(sampler.mag_filter))
-            channels = b.if_(b.flt(0, detail), minify, magnify)
-        return self._results(all_channels(b, channels, TRUE))
+        channels = self._along(self._line, detail) if self._line else self._filtered(self._coordinates, detail)
+        return self._results(all_channels(self.b, channels, TRUE))
 
     def gather(self) -> Values:
-        texels, _ = self._footprint(_BASE_LEVEL, linear=True)
+        texels, _ = self._footprint(self._coordinates, _BASE_LEVEL, linear=True)
         channel = 0 if self._reference else self._inst.attr.channel
         return self._results([all_channels(self.b, texels[corner], TRUE)[channel] for corner in _GATHER_ORDER])
 
@@ -78,9 +75,18 @@ class Lookup:
 
     # The level of detail
 
+    def _line_of_anisotropy(self) -> Line | None:
+        """As in Direct3D, only flat textures are filtered so, and only by gradients."""
+        gradients, most = [self._floats(Role.GRADIENT_X), self._floats(Role.GRADIENT_Y)], self._sampler.max_anisotropy
+        if most == 1 or not all(gradients) or self._surface.resource.shape is not Shape.D2 or not self._type.is_float:
+            return None
+        return line_of_anisotropy(self.b, gradients, self._surface.sides(_BASE_LEVEL), most)
+
     def _detail(self) -> Value:
         b = self.b
-        if self._inst.operands(Role.GRADIENT_X):
+        if self._line:
+            detail = self._line.detail
+        elif self._inst.operands(Role.GRADIENT_X):
             longest = b.fmax(self._squared_step(Role.GRADIENT_X), self._squared_step(Role.GRADIENT_Y))
             detail = b.fmul(b.apply(ops.LOG2, longest), 0.5)
         else:
@@ -93,8 +99,7 @@ class Lookup:
 
     def _clamped(self, detail: Value) -> Value:
         b, sampler = self.b, self._sampler
-        detail = b.fmax(detail, sampler.min_level)
-        detail = detail if sampler.max_level == math.inf else b.fmin(detail, sampler.max_level)
+        detail = b.fmax(b.fmin(detail, min(sampler.max_level, _LAST_LEVEL)), sampler.min_level)
         return reduce(b.fmax, self._floats(Role.MIN_LEVEL), detail)
 
     def _existing(self, detail: Value) -> Value:
@@ -103,41 +108,59 @@ class Lookup:
 
     # Filters
 
-    def _across_levels(self, detail: Value, linear: bool) -> Values:
+    def _along(self, line: Line, detail: Value) -> Values:
+        """Samples that are evenly spaced and of equal weight."""
+        b = self.b
+        gaps = b.fmax(b.fsub(line.samples, 1), 1)
+
+        def take(taken: Value, *so_far: Value) -> Values:
+            place = b.fsub(b.fdiv(taken, gaps), 0.5)
+            at = [b.fma(place, span, centre) for span, centre in zip(line.span, self._coordinates, strict=True)]
+            new, total = all_channels(b, self._filtered(at, detail), TRUE), b.fadd(taken, 1)
+            blended = self._blender.blend([so_far, new], [b.fdiv(1, total)])
+            channels = [b.select(b.flt(0, taken), *pair) for pair in zip(blended, new, strict=True)]
+            b.break_if(b.fle(line.samples, total), *channels)
+            return total, *channels
+
+        return b.loop([Const(F32, 0)] * 5, take)
+
+    def _filtered(self, at: Sequence[Value], detail: Value) -> Values:
+        b, sampler = self.b, self._sampler
+        minify = partial(self._across_levels, at, detail, self._is_linear(sampler.min_filter))
+        if sampler.min_filter == sampler.mag_filter:
+            return minify()
+        magnify = partial(self._within_level, at, _BASE_LEVEL, self._is_linear(sampler.mag_filter))
+        return b.if_(b.flt(0, detail), minify, magnify)
+
+    def _across_levels(self, at: Sequence[Value], detail: Value, linear: bool) -> Values:
         b = self.b
         if not self._surface.storage.mipmapped or (isinstance(detail, Const) and detail.number <= 0):
-            return self._within_level(_BASE_LEVEL, linear)
+            return self._within_level(at, _BASE_LEVEL, linear)
         detail = self._existing(detail)
         if not self._is_linear(self._sampler.mip_filter):
-            return self._within_level(b.ftos(b.fadd(detail, 0.5), I32), linear)
+            return self._within_level(at, b.ftos(b.fadd(snap(b, detail), 0.5), I32), linear)
         level, weight = split(b, detail, linear=False)
-        finer = self._within_level(level, linear)
+        finer = self._within_level(at, level, linear)
         return b.if_(
             b.flt(0, weight),
-            lambda: self._blend(finer, self._within_level(b.add(level, 1), linear), weight),
+            lambda: self._blender.blend([finer, self._within_level(at, b.add(level, 1), linear)], [weight]),
             lambda: finer,
         )
 
-    def _within_level(self, level: Value, linear: bool) -> Values:
-        texels, weights = self._footprint(level, linear)
-        for weight in weights if linear else ():
-            texels = [self._blend(*pair, weight) for pair in zip(texels[::2], texels[1::2], strict=True)]
-        return texels[0]
-
-    def _blend(self, first: Values, second: Values, weight: Value) -> Values:
-        b = self.b
-        return tuple(b.fma(weight, b.fsub(end, start), start) for start, end in zip(first, second, strict=True))
+    def _within_level(self, at: Sequence[Value], level: Value, linear: bool) -> Values:
+        texels, weights = self._footprint(at, level, linear)
+        return self._blender.blend(texels, weights) if linear else texels[0]
 
     # Texels
 
-    def _footprint(self, level: Value, linear: bool) -> tuple[list[Values], list[Value]]:
+    def _footprint(self, at: Sequence[Value], level: Value, linear: bool) -> tuple[list[Values], list[Value]]:
         """The texels that a filter reads, with x changing fastest, and the weight along each axis."""
         if self._face:
             return self._cube_footprint(self._face, level, linear)
         b, sides = self.b, self._surface.sides(level)
         offsets = self._inst.operands(Role.OFFSET) or [Const(I32, 0)] * len(sides)
         axes = [
-            taps(b, self._coordinates[axis], side, offsets[axis], self._sampler.address[axis], linear)
+            taps(b, at[axis], side, offsets[axis], self._sampler.address[axis], linear)
             for axis, side in enumerate(sides)
         ]
         texels = []
@@ -166,12 +189,15 @@ class Lookup:
     def _fill_corner(self, texels: list[Values], missing: list[Value]) -> list[Values]:
         """Only three texels meet at a cube's corner, and their mean stands for the fourth."""
         b = self.b
-        filled = []
-        for channel in zip(*texels, strict=True):
-            pairs = list(zip(missing, channel, strict=True))
-            mean = b.fmul(reduce(b.fadd, [b.select(absent, 0, value) for absent, value in pairs]), 1 / 3)
-            filled.append([b.select(absent, mean, value) for absent, value in pairs])
-        return list(zip(*filled, strict=True))
+
+        def means() -> list[Value]:
+            return [mean_of_three(b, channel, missing) for channel in zip(*texels, strict=True)]
+
+        fourth = b.if_(reduce(b.or_, missing), means, lambda: texels[0])
+        return [
+            tuple(b.select(absent, *pair) for pair in zip(fourth, texel, strict=True))
+            for absent, texel in zip(missing, texels, strict=True)
+        ]
 
     def _layer(self) -> Value:
         layer = self._inst.operands(Role.LAYER)
@@ -180,12 +206,22 @@ class Lookup:
     def _texel(self, level: Value, plane: Value, position: Sequence[Value], inside: Value) -> Values:
         b, channels = self.b, self._surface.texel(level, plane, position, self._type)
         if inside != TRUE:
-            channels = tuple(b.select(inside, *pair) for pair in zip(channels, self._sampler.border, strict=False))
+            channels = tuple(b.select(inside, *pair) for pair in zip(channels, self._border, strict=False))
         return (self._compared(channels[0]),) if self._reference else channels
+
+    @cached_property
+    def _border(self) -> list[float]:
+        """Within the range of the format."""
+        ranges = map(self._format.range_of, range(len(self._sampler.border)))
+        border = [min(max(each, least), most) for each, (least, most) in zip(self._sampler.border, ranges, strict=True)]
+        return border if self._type.is_float else [int(min(max(each, -(2**63)), 2**63)) for each in border]
 
     def _compared(self, texel: Value) -> Value:
         b, (reference,) = self.b, self._reference
         assert self._sampler.compare is not None
-        if self._format.encoding is Encoding.UNORM:
+        if self._format.range_of(0) == (0, 1):
             reference = b.fmin(b.fmax(reference, 0), 1)
         return b.select(_COMPARISONS[self._sampler.compare](b, reference, texel), Const.of(F32, 1), 0)
+
+
+LOOKUPS = {ops.TEXTURE_SAMPLE: Lookup.sample, ops.TEXTURE_GATHER: Lookup.gather, ops.TEXTURE_LEVEL: Lookup.level}
