@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from anylane.bitcode.cfg import Block, GraphBuilder
 from anylane.bitcode.importer.facts import Facts
 from anylane.bitcode.importer.offsets import Grid
 from anylane.bitcode.importer.references import Reference, ReferenceForm, References, Scalar, join_forms, joined_form
 from anylane.bitcode.importer.variables import Cell
 from anylane.ir import Const, Type, Undef, Value
+from anylane.structurise.cfg import Block, GraphBuilder
 
 
 class Edge(NamedTuple):

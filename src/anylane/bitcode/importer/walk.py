@@ -15,7 +15,6 @@ from typing import Any
 from anylane import ir
 from anylane.bitcode import values as llvm
 from anylane.bitcode.bitstream import damaged
-from anylane.bitcode.cfg import GraphBuilder
 from anylane.bitcode.importer import llvm_calls, transfers
 from anylane.bitcode.importer.call_graph import CallGraph
 from anylane.bitcode.importer.calls import Call
@@ -27,12 +26,13 @@ from anylane.bitcode.importer.memory import Memory
 from anylane.bitcode.importer.references import Handle, Pointer, References, Scalar, Scalars, as_pointer
 from anylane.bitcode.importer.scalars import FLOAT_TYPES, Representation, integer_holding
 from anylane.bitcode.importer.variables import Variable
-from anylane.bitcode.structurise import structurise
 from anylane.bitcode.types import FloatType, IntType, PointerType, Type
 from anylane.bitcode.values import BasicBlock, Instruction
 from anylane.bitcode.verify import Flow
 from anylane.errors import Error, InputError, UnsupportedError
 from anylane.ir import FALSE, I32, I64, Const, Op, Produced, Space, Value, Values
+from anylane.structurise import structurise
+from anylane.structurise.cfg import GraphBuilder
 
 _HOPEFUL_WALKS, _MAX_WALKS = 6, 80
 _SHARED_ADDRESS_SPACE = 3

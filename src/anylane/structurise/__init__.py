@@ -9,13 +9,13 @@ threads meet at every join, and which of them run a subgroup op together depends
 
 from __future__ import annotations
 
-from anylane.bitcode.cfg import Block
-from anylane.bitcode.structurise.emit import emit
-from anylane.bitcode.structurise.graphs import reverse_postorder
-from anylane.bitcode.structurise.layout import lay_out
-from anylane.bitcode.structurise.outline import END, destination
-from anylane.bitcode.structurise.phis import remove_trivial_phis
 from anylane.ir import Function
+from anylane.structurise.cfg import Block
+from anylane.structurise.emit import emit
+from anylane.structurise.graphs import reverse_postorder
+from anylane.structurise.layout import lay_out
+from anylane.structurise.outline import END, destination
+from anylane.structurise.phis import remove_trivial_phis
 
 
 def structurise(entry: Block, name: str) -> Function:

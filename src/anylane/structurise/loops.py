@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from anylane.bitcode.cfg import Block
-from anylane.bitcode.structurise.graphs import find_cycles, reverse_postorder
 from anylane.ir import I32, Const
+from anylane.structurise.cfg import Block
+from anylane.structurise.graphs import find_cycles, reverse_postorder
 
 
 @dataclass

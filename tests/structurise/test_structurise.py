@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from support.ir import buffer, run
 
-from anylane.bitcode.cfg import Block, GraphBuilder
-from anylane.bitcode.structurise import structurise
-from anylane.bitcode.structurise.layout import MAX_LOOP_DEPTH
 from anylane.errors import InputError
 from anylane.ir import I1, I32, NON_UNIFORM, TRUE, Access, Builtin, Const, Interface, Module, ops
 from anylane.passes.cleanup.branches import simplify_branches
 from anylane.passes.cleanup.loop_tests import move_loop_tests_up
+from anylane.structurise import structurise
+from anylane.structurise.cfg import Block, GraphBuilder
+from anylane.structurise.layout import MAX_LOOP_DEPTH
 
 LANES = 32
 WORD = Access(4)

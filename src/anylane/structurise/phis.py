@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from anylane.bitcode.cfg import Block
 from anylane.ir import Undef, Value
+from anylane.structurise.cfg import Block
 
 
 def remove_trivial_phis(blocks: Sequence[Block]) -> dict[Value, Value]:

@@ -1,4 +1,4 @@
-"""A control-flow graph of IR instructions, in SSA form: what an importer builds and `structurise` takes."""
+"""A control-flow graph of IR instructions, in SSA form: what a reader builds and `structurise` takes."""
 
 from __future__ import annotations
 

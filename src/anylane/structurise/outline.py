@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from anylane.bitcode.cfg import Block
-from anylane.bitcode.structurise.graphs import immediate_dominators, reverse_postorder
-from anylane.bitcode.structurise.loops import Cycle, find_loops
-from anylane.bitcode.structurise.statements import Flag
 from anylane.ir import Const
+from anylane.structurise.cfg import Block
+from anylane.structurise.graphs import immediate_dominators, reverse_postorder
+from anylane.structurise.loops import Cycle, find_loops
+from anylane.structurise.statements import Flag
 
 END = Block()
 """The target of every edge after which a thread has nothing left to do."""

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from anylane.bitcode.cfg import Block
 from anylane.ir import I1, Location, Op, Value
+from anylane.structurise.cfg import Block
 
 
 class Flag(Value):

@@ -15,11 +15,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping, Sequence, Set
 
-from anylane.bitcode.cfg import Block
-from anylane.bitcode.structurise.outline import Node, destination, outline
-from anylane.bitcode.structurise.statements import Assign, Compare, If, Jump, Loop, Run, Statement, height
 from anylane.errors import InputError
 from anylane.ir import TRUE, Undef, Value, ops
+from anylane.structurise.cfg import Block
+from anylane.structurise.outline import Node, destination, outline
+from anylane.structurise.statements import Assign, Compare, If, Jump, Loop, Run, Statement, height
 
 MAX_LOOP_DEPTH = 48
 

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from support.ir import buffer, run
 
-from anylane.bitcode.cfg import Block, GraphBuilder
-from anylane.bitcode.structurise import layout, structurise
 from anylane.ir import I32, Access, Builtin, Const, Interface, Module, ops
 from anylane.passes.cleanup.branches import simplify_branches
 from anylane.passes.cleanup.loop_tests import move_loop_tests_up
+from anylane.structurise import layout, structurise
+from anylane.structurise.cfg import Block, GraphBuilder
 
 LANES = 32
 FUEL = 24

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import reduce
 
-from anylane.bitcode.structurise.statements import Assign, Compare, Flag, If, Jump, Loop, Run, Statement
 from anylane.ir import (
     FALSE,
     HANDLE,
@@ -25,6 +24,7 @@ from anylane.ir import (
     Values,
     ops,
 )
+from anylane.structurise.statements import Assign, Compare, Flag, If, Jump, Loop, Run, Statement
 
 _Variables = dict[Value, None]
 """A set that keeps its order."""
