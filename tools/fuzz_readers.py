@@ -56,10 +56,10 @@ def _fault(read: Callable[[bytes], object], data: bytes) -> tuple[str, str] | No
     except REFUSALS:
         pass
     except (Exception, TooSlow) as error:
-        error = error.__cause__ or error
-        frame = [frame for frame in traceback.extract_tb(error.__traceback__) if "src/anylane" in frame.filename][-1]
-        return f"{type(error).__name__}-{Path(frame.filename).stem}-{frame.name}", "".join(
-            traceback.format_exception(error, limit=-4)
+        cause = error.__cause__ or error
+        frame = [frame for frame in traceback.extract_tb(cause.__traceback__) if "src/anylane" in frame.filename][-1]
+        return f"{type(cause).__name__}-{Path(frame.filename).stem}-{frame.name}", "".join(
+            traceback.format_exception(cause, limit=-4)
         )
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)

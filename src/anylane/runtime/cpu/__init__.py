@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from anylane.backends.llvm.machine import Machine, host_machine
 from anylane.backends.llvm.simd import write_kernel
 from anylane.errors import Finding
-from anylane.ir import Module, Size
+from anylane.ir import Module, Size, ops
+from anylane.passes.subgroups.in_step import keep_waves_in_step
 from anylane.passes.threads.exact_threads import stop_extra_threads
 from anylane.passes.threads.regroup import contiguous_axis, gains_from_rows, regroup, swapped, threads_are_independent
 from anylane.runtime import Arguments, Grid, InHostMemory
@@ -38,9 +40,14 @@ def open_device() -> CpuDevice:
     return CpuDevice(host_machine())
 
 
+def _in_step(module: Module, aliased: bool = False) -> Module:
+    """A subgroup barrier costs nothing here, but it makes each vector a whole wave."""
+    return keep_waves_in_step(module, ops.SUBGROUP_BARRIER, thorough=True, aliased=aliased)
+
+
 class _Executable(InHostMemory):
     def __init__(self, module: Module, machine: Machine, fast_math: bool) -> None:
-        self._module = module
+        self._module = module = _in_step(module)
         self._machine = machine
         self._fast_math = fast_math
         independent = threads_are_independent(module)
@@ -57,15 +64,22 @@ class _Executable(InHostMemory):
     def direct(self, grid: Grid) -> NativeLaunch:
         return self._launch(grid, False, (), lambda: self._module)
 
+    @cached_property
+    def _aliases_join_threads(self) -> bool:
+        """Whether threads of a wave may meet where two of the buffers are one array."""
+        return _in_step(self._module, aliased=True) is not self._module
+
     def _launch(self, grid: Grid, aliased: bool, textures: Hashable, lower: Callable[[], Module]) -> NativeLaunch:
-        axis = self._axis if grid.threads[self._axis] >= _VECTOR else 0
-        in_rows = bool(axis or (self._gains_from_rows and grid.threads[0] >= _VECTOR))
+        may_regroup = not (aliased and self._aliases_join_threads)
+        axis = self._axis if may_regroup and grid.threads[self._axis] >= _VECTOR else 0
+        in_rows = bool(axis or (may_regroup and self._gains_from_rows and grid.threads[0] >= _VECTOR))
         size = _ROW if in_rows else self._module.group_size
         (x, y, z), (width, height, depth) = swapped(grid.threads, axis), size
         partial = bool(x % width or y % height or z % depth)
         key = in_rows, axis, partial, aliased, textures
         if key not in self._variants:
             module = regroup(lower(), size, axis) if in_rows else lower()
+            module = module if may_regroup else _in_step(module, aliased=True)
             module = stop_extra_threads(module) if partial else module
             kernel = write_kernel(module, self._machine, self._fast_math, aliased)
             self._variants[key] = NativeKernel(kernel, self._machine)

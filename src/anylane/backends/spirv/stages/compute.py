@@ -10,6 +10,7 @@ from anylane.backends.spirv.stages.stage import Stage
 from anylane.backends.spirv.subgroups import provide_subgroups
 from anylane.backends.spirv.writer import Writer
 from anylane.ir import I32, Builtin, Inst, Module, ops
+from anylane.passes.subgroups.in_step import keep_waves_in_step
 from anylane.passes.threads.exact_threads import stop_extra_threads
 from anylane.passes.threads.group_values import lower_group_any
 from anylane.passes.threads.predicate import predicate_barriers
@@ -29,7 +30,9 @@ _OF_SUBGROUPS = {
 
 
 def _lower(module: Module, target: Target, launch: Launch) -> Module:
-    # The first two add branches and barriers, and Vulkan wants the whole group at each barrier.
+    # Vulkan does not say which threads form a subgroup, so only the group's barrier is sure to cover a wave.
+    module = keep_waves_in_step(module, ops.BARRIER)
+    # The next two add branches and barriers, and Vulkan wants the whole group at each barrier.
     if launch.partial_groups:
         module = stop_extra_threads(module)
     return lower_group_any(predicate_barriers(provide_subgroups(module, target)))
