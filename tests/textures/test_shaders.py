@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 from support import assert_valid_wgsl, fixture_path, load_fixture
-from support.graphics import picture, shade
+from support.graphics import centres, channels, quad_order
 from support.ir import run
 from support.spirv import assert_valid
 
@@ -98,12 +98,17 @@ def test_a_gather_with_four_offsets_takes_one_corner_of_each_footprint(device):
     assert got.tolist() == [[43 + 1, 44 + 20, 34 - 3, 33 - 10]]
 
 
-def test_parallax_in_a_divergent_switch(drawing_device):
+def test_parallax_in_a_divergent_switch(device):
     random = np.random.default_rng(0)
-    heights = al.Texture([random.random((side, side), np.float32) for side in (16, 8, 4)])
-    args = {"picture": heights, "first": al.Sampler("linear", address="repeat")}
-    expected = shade(SHADERS["parallax"], args, picture(), "check")
-    np.testing.assert_allclose(shade(SHADERS["parallax"], args, picture(), drawing_device), expected, atol=1e-6)
+    heights = al.Texture([random.random((side, side), np.float32) for side in (16, 8, 4, 2)])
+    position = channels(*centres(), 0, 1).astype(np.float32)[quad_order(8, 8)]
+    args = {"picture": heights, "first": al.Sampler("linear", address="repeat"), "in.position": position}
+    expected, got = np.zeros((2, 64, 4), np.float32)
+    for colours, by_hand, on in ((expected, True, "check"), (got, False, device)):
+        given = {**args, "Way": {"by_hand": by_hand}, "out.SV_TARGET0": colours}
+        SHADERS["parallax"].as_compute().launch(given, threads=64, device=on)
+    np.testing.assert_allclose(got, expected, atol=1e-6)
+    assert len(np.unique(got)) > 50
 
 
 @pytest.mark.parametrize(("dtype", "channels"), [(np.int8, 1), (np.int16, 2), (np.int32, 2)])

@@ -28,6 +28,7 @@ from anylane.ir import (
 from anylane.ir.sizes import WORD
 from anylane.passes.cleanup.dead_code import remove_dead_code
 from anylane.passes.graphics.as_compute.buffers import GROUP_SIZE, with_port_buffers, words_in
+from anylane.passes.graphics.early_derivatives import take_derivatives_early
 from anylane.passes.graphics.evaluation import offsets_by_derivatives
 from anylane.passes.graphics.fragments import HelperFlag, explicit_gradients, shuffled_derivative
 from anylane.passes.graphics.ports import constant_place, fix_port_places, used_inputs
@@ -46,6 +47,7 @@ def compute_interface(stage: Interface, used: Collection[Port]) -> Interface:
 
 def as_compute(module: Module) -> Module:
     module = offsets_by_derivatives(fix_port_places(explicit_gradients(module)), in_perspective=False)
+    module = take_derivatives_early(module)
     interface = compute_interface(module.interface, used_inputs(module))
     notes = (*module.notes, *[_UNORDERED] * any(resource.ordered for resource in interface.resources))
     return remove_dead_code(Module(_Invocation(module, interface).run().entry, interface, notes))
