@@ -270,6 +270,21 @@ def test_a_write_to_a_mip_level_is_done_by_a_launch_and_refused_by_emit(level, d
             program.emit(target)
 
 
+@pytest.mark.parametrize("rounding", ["", ".rtz", ".rte"])
+def test_writes_round_as_they_were_compiled_to(rounding, device):
+    call = f"call void @air.write_texture_2d{rounding}.v4f32"
+    body = "".join(f"{call}(ptr addrspace(1) %{name}, {XY}, {FLOATS} %uvpq, i32 0, i32 2)\n" for name in ("t", "small"))
+    targets = [texture(name, slot, "texture2d<float>", "write") for slot, name in enumerate(("t", "small"))]
+    halves, packed = np.zeros((1, THREADS), np.float16), np.zeros((1, THREADS), np.uint32)
+    # These are ties of a half, and then ties of 6 bits of mantissa with and without a little more.
+    red = 1 + np.where(ROW < 8, ROW / 2**11, ROW // 2 / 2**7 + ROW % 2 / 2**20)
+    args = {"t": halves, "small": al.Texture(packed, "rg11b10ufloat")}
+    run(probe(targets, body + "%r = add i32 %x, 0", "i32"), device, np.int32(ROW), [ROW], [red], **args)
+    rounded = np.rint if rounding == ".rte" else np.floor
+    np.testing.assert_array_equal(halves[0], rounded(red * 2**10) / 2**10)
+    np.testing.assert_array_equal(packed[0], (14 << 6) + rounded(red * 2**6))
+
+
 def test_coordinates_in_pixels(device):
     """Many whole numbers do not survive a division by 41 and a multiplication."""
     texels = random(3, 41, 4)

@@ -78,7 +78,7 @@ class TextureAccess(NamedTuple):
     channel: int = 0
     """Which channel a gather reads."""
     operation: Op | None = None
-    """How an atomic combines; None exchanges."""
+    """How an atomic combines; None exchanges. A store narrows floats by `fconvert` if it is that, else toward zero."""
 
 
 class Fence(Flag):

@@ -116,7 +116,7 @@ def _store(target: Target, b: Builder, inst: Inst) -> Produced:
     signed = _is_signed(inst)
     texel = [b.fconvert(x, F32) if x.type.is_float else b.resize(x, I32, signed) for x in operands[Role.TEXEL]]
     if format := target.formats.get(origin(resource)[0]):
-        texel = as_stored(b, texel, FORMATS[format])
+        texel = as_stored(b, texel, FORMATS[format], inst.attr.operation)
     operands[Role.TEXEL] = texel + [Const(texel[0].type, 0)] * (_CHANNELS - len(texel))
     if has(target, robustness_of(resource.kind)):
         return b.texture(inst.op, operands)

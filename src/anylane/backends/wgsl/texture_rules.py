@@ -110,7 +110,7 @@ def _load(b: Builder, inst: Inst) -> Produced:
 
 def _store(formats: Mapping[str, str], b: Builder, inst: Inst) -> Produced:
     operands, exists = locate_texel(b, inst)
-    texel = as_stored(b, operands[Role.TEXEL], format_of(resource_of(inst), formats))
+    texel = as_stored(b, operands[Role.TEXEL], format_of(resource_of(inst), formats), inst.attr.operation)
     operands[Role.TEXEL] = texel + [Const(texel[0].type, 0)] * (_CHANNELS - len(texel))
     return b.if_(exists, lambda: b.texture(inst.op, operands))
 

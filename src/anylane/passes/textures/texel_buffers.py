@@ -13,7 +13,7 @@ from math import gcd
 from anylane.ir import I32, Builder, Const, Inst, Kind, Module, Produced, Rewriter, Role, Root, Value, Values, ops
 from anylane.ir.formats import Format, implied_format
 from anylane.passes.textures.resource_states import States, as_plain_buffer
-from anylane.passes.textures.texels import all_channels, load_channels, store_channels, update_texel
+from anylane.passes.textures.texels import all_channels, load_channels, store_texel, update_texel
 
 
 def lower_texel_buffers(module: Module, formats: Mapping[str, Sequence[Format | None]] | None = None) -> Module:
@@ -62,7 +62,7 @@ def _load(b: Builder, inst: Inst, format: Format) -> Values:
 
 
 def _store(b: Builder, inst: Inst, format: Format) -> Values:
-    store_channels(b, inst.args[0], _index(inst), format, inst.operands(Role.TEXEL))
+    store_texel(b, inst, _index(inst), format)
     return ()
 
 

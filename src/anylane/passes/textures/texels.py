@@ -19,6 +19,7 @@ from anylane.ir import (
     Builder,
     Const,
     Inst,
+    Op,
     Role,
     Root,
     Space,
@@ -60,11 +61,13 @@ def all_channels(b: Builder, channels: Sequence[Value], inside: Value) -> Values
     return (*channels, *(zero, zero, zero, b.select(inside, Const.of(type, 1), zero))[len(channels) :])
 
 
-def store_channels(b: Builder, buffer: Value, index: Value, format: Format, channels: Sequence[Value]) -> None:
+def store_texel(b: Builder, inst: Inst, index: Value, format: Format) -> None:
+    """The buffer store for a `texture_store`."""
+    buffer, channels, to_nearest = inst.args[0], inst.operands(Role.TEXEL), inst.attr.operation is ops.FCONVERT
     format = _as_accessed(format, channels[0].type)
     unit = _unit(format)
     padded = (*channels, *[Const(channels[0].type, 0)] * len(format.fields))
-    encoded = [_encode(b, padded[channel], format, channel) for channel in range(len(format.fields[:4]))]
+    encoded = [_encode(b, padded[channel], format, channel, to_nearest) for channel in range(len(format.fields[:4]))]
     words = [b.bitcast(value, unit) for value in encoded] if _is_wide(format) else _pack(b, encoded, format, unit)
     b.store(buffer, index, Access(format.size), *words)
 
@@ -115,12 +118,14 @@ def _update_first_channel(b: Builder, inst: Inst, index: Value, format: Format) 
     return b.loop([Const(unit, 0)], attempt)
 
 
-def as_stored(b: Builder, channels: Sequence[Value], format: Format) -> list[Value]:
+def as_stored(b: Builder, channels: Sequence[Value], format: Format, operation: Op | None = None) -> list[Value]:
     """What a store leaves in each channel of a format, so that a GPU has nothing to round or clamp in its own way."""
     if _is_wide(format) or format.encoding.is_integer != channels[0].type.is_integer:
         return list(channels)
     stored = [
-        retype(b, _decode(b, _encode(b, value, format, channel), format, channel), value.type)
+        retype(
+            b, _decode(b, _encode(b, value, format, channel, operation is ops.FCONVERT), format, channel), value.type
+        )
         for channel, value in enumerate(channels[: len(format.fields)])
     ]
     return [*stored, *channels[len(stored) :]]
@@ -222,21 +227,34 @@ def retype(b: Builder, value: Value, type: Type, signed: bool = False) -> Value:
     return b.fconvert(value, type) if type.is_float else b.resize(value, type, signed)
 
 
-def _encode(b: Builder, value: Value, format: Format, channel: int) -> Value:
+def _encode(b: Builder, value: Value, format: Format, channel: int, to_nearest: bool = False) -> Value:
     """A wide channel at its own width, or a narrow one in the low bits of an i32."""
     width = format.fields[channel].width
     if format.encoding.is_integer or value.type.is_integer:
         return _saturated(b, b.bits(value), format, channel)
     if format.encoding is Encoding.FLOAT:
-        return b.bits(b.fconvert(value, FLOAT_OF_WIDTH[width])) if _is_wide(format) else half_toward_zero(b, value)
+        if _is_wide(format) or to_nearest:
+            return b.resize(b.bits(b.fconvert(value, FLOAT_OF_WIDTH[width])), INTEGER_OF_WIDTH[max(width, 32)])
+        return half_toward_zero(b, value)
     value = b.fconvert(value, F32)
     if format.encoding is Encoding.UFLOAT:
-        return b.lshr(half_toward_zero(b, b.select(b.fle(value, 0), 0, value)), 15 - width)
+        return _unsigned_float(b, b.select(b.fle(value, 0), 0, value), 15 - width, to_nearest)
     value = b.fmin(b.fmax(b.select(b.is_nan(value), 0, value), -1 if _is_signed(format) else 0), 1)
     if format.encoding is Encoding.SRGB and channel != ALPHA:
         power = b.apply(ops.EXP2, b.fmul(b.apply(ops.LOG2, value), 1 / _GAMMA))
         value = b.select(b.fle(value, _TOE_END), b.fmul(value, _TOE_SLOPE), b.fma(power, 1 + _LIFT, -_LIFT))
     return b.ftos(b.rint(b.fmul(value, _largest(format, channel))), I32)
+
+
+def _unsigned_float(b: Builder, value: Value, dropped: int, to_nearest: bool) -> Value:
+    """A half without its lowest bits."""
+    half = half_toward_zero(b, value)
+    if to_nearest:
+        # A tie goes to the even code, unless the half has already lost something.
+        is_above = b.flt(b.fconvert(b.bitcast(b.trunc(half, I16), F16), F32), value)
+        last = b.or_(b.and_(b.lshr(half, dropped), 1), b.zext(is_above, I32))
+        half = b.add(b.add(half, (1 << dropped - 1) - 1), last)
+    return b.lshr(half, dropped)
 
 
 def _saturated(b: Builder, value: Value, format: Format, channel: int) -> Value:

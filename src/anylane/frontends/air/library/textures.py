@@ -117,7 +117,7 @@ def _check_writable(resource: Resource) -> None:
         raise damaged(f"it writes to the texture {resource.name!r}, which it declares read-only")
 
 
-def _write(call: TextureCall) -> None:
+def _write(narrowing: Op | None, call: TextureCall) -> None:
     b, place = call.b, call.texel_place()
     is_float = call.next_is(types.FloatType, 4)
     texel = call.floats(4) if is_float else call.integers(4, call.site.signed)
@@ -126,14 +126,14 @@ def _write(call: TextureCall) -> None:
     def store(handle: Value, resource: Resource) -> None:
         _check_writable(resource)
         call.check_channels(resource, texel[0].type)
-        b.texture(ops.TEXTURE_STORE, {Role.TEXTURE: handle, **place, Role.TEXEL: texel})
+        b.texture(ops.TEXTURE_STORE, {Role.TEXTURE: handle, **place, Role.TEXEL: texel}, operation=narrowing)
 
     call.on_texture(store)
 
 
 define(TABLE, "read_{}", _read)
-for _rounding in ("", ".rte"):
-    define(TABLE, "write_{}" + _rounding, _write, lambda form: not form.is_depth)
+for _rounding, _narrowing in (("", None), (".rtz", None), (".rte", ops.FCONVERT)):
+    define(TABLE, "write_{}" + _rounding, partial(_write, _narrowing), lambda form: not form.is_depth)
 
 
 # Atomics, which take and give four channels but use the first

@@ -19,7 +19,7 @@ from anylane.passes.graphics.fragments import explicit_gradients
 from anylane.passes.textures.resource_states import States, as_plain_buffer
 from anylane.passes.textures.software.filtering import LOOKUPS, Lookup
 from anylane.passes.textures.software.surface import RECORD_WORDS, Storage, Surface
-from anylane.passes.textures.texels import all_channels, load_channels, store_channels, update_texel
+from anylane.passes.textures.texels import all_channels, load_channels, store_texel, update_texel
 
 _OUTSIDE = -1
 """An index past the end of any buffer."""
@@ -121,7 +121,7 @@ def _load(surface: Surface, inst: Inst) -> Values:
 
 def _store(surface: Surface, inst: Inst) -> Values:
     index, _ = _locate(surface, inst)
-    store_channels(surface.b, surface.buffer, index, surface.storage.format, inst.operands(Role.TEXEL))
+    store_texel(surface.b, inst, index, surface.storage.format)
     return ()
 
 
