@@ -27,6 +27,18 @@ def evaluate(value, arrays):
     return op.evaluate(*args, value.type.dtype) if op.converts else op.evaluate(*args)
 
 
+def converted_comparisons():
+    """Doubles that come from integers, against each other and against constants."""
+    integers = [
+        Value(I32),
+        *(Inst(op, (Value(type),), (I32,)).result for op in (ops.ZEXT, ops.SEXT) for type in (I1, I8)),
+    ]
+    doubles = [Inst(op, (value,), (F64,)).result for op in (ops.STOF, ops.UTOF) for value in [*integers, Value(I64)]]
+    bounds = [Const.of(F64, number) for number in (-0.0, 1, 0.5, -1, 2**31 - 1, 2**31, -(2**31), np.inf, np.nan)]
+    for op, x, y in product((ops.FEQ, ops.FNE, ops.FLT, ops.FLE), doubles, [*bounds, *doubles[::3]]):
+        yield from (Inst(op, args, (I1,)).result for args in ((x, y), (y, x)))
+
+
 def expressions(types):
     """Each op on variables and constants, and then each op that has rules on those."""
     variables = {type: [Value(type), Value(type)] for type in types}
@@ -79,8 +91,9 @@ def test_every_rule_keeps_the_value(monkeypatch):
 
     rules = {rule for listed in folding._RULES.values() for rule in listed}
     monkeypatch.setattr(folding, "_RULES", {op: list(map(watched, listed)) for op, listed in folding._RULES.items()})
-    for types in ((I1, I8, I16, I64), (I1, I32, F32), (F16, BF16, F32, F64)):
-        for expression in expressions(types):
+    families = map(expressions, ((I1, I8, I16, I64), (I1, I32, F32), (F16, BF16, F32, F64)))
+    for family in (*families, converted_comparisons()):
+        for expression in family:
             leaves = {}
             folded = build(Builder(), expression, leaves)
             assert folded.type is expression.type

@@ -15,7 +15,7 @@ import numpy as np
 from anylane.ir import ops
 from anylane.ir.nodes import Const, Undef, Value
 from anylane.ir.ops import Op
-from anylane.ir.types import I1, Type
+from anylane.ir.types import F64, I1, I32, Type
 
 if TYPE_CHECKING:
     from anylane.ir.builder import Builder
@@ -192,7 +192,7 @@ def _compare_with_zero(b: Builder, op: Op, type: Type, x: Value, y: Value) -> Va
     return None
 
 
-@_rule(ops.SLT, ops.SLE)
+@_rule(ops.SLT, ops.SLE, ops.EQ, ops.NE)
 def _compare_extension(b: Builder, op: Op, type: Type, x: Value, y: Value) -> Value | None:
     """Compare at the narrower width. Left to itself, lavapipe 22 does that too, but wrongly."""
     wide, bound = (y, x) if isinstance(x, Const) else (x, y)
@@ -201,7 +201,7 @@ def _compare_extension(b: Builder, op: Op, type: Type, x: Value, y: Value) -> Va
         return None
     narrow = Const(inner[0].type, bound.bits)
     if narrow.signed != bound.signed:
-        return Const(I1, (bound.signed > 0) == (bound is y))
+        return Const(I1, op is ops.NE if op.commutative else (bound.signed > 0) == (bound is y))
     return b.apply(op, *((inner[0], narrow) if bound is y else (narrow, inner[0])))
 
 
@@ -251,6 +251,26 @@ def _negation(b: Builder, op: Op, type: Type, x: Value, y: Value) -> Value | Non
 @_rule(ops.FNEG)
 def _double_negation(b: Builder, op: Op, type: Type, x: Value) -> Value | None:
     return inner[0] if (inner := x.operands_of(ops.FNEG)) else None
+
+
+_ON_INTEGERS = {ops.FEQ: ops.EQ, ops.FNE: ops.NE, ops.FLT: ops.SLT, ops.FLE: ops.SLE}
+
+
+def _as_integer(value: Value) -> Value | None:
+    """The signed i32 that a double is known to equal."""
+    if isinstance(value, Const):
+        whole = not isinstance(value, Undef) and abs(value.number) < 2**31 and value.number % 1 == 0
+        return Const(I32, int(value.number)) if whole else None
+    (source,) = value.operands_of(ops.STOF) or value.operands_of(ops.UTOF) or (value,)
+    return source if source.type is I32 and (value.operands_of(ops.STOF) or source.operands_of(ops.ZEXT)) else None
+
+
+@_rule(*_ON_INTEGERS)
+def _compare_converted(b: Builder, op: Op, type: Type, x: Value, y: Value) -> Value | None:
+    """A double holds any i32 exactly, and takes twice the room in a vector."""
+    if x.type is F64 and (left := _as_integer(x)) and (right := _as_integer(y)):
+        return b.apply(_ON_INTEGERS[op], left, right)
+    return None
 
 
 # Conversions
