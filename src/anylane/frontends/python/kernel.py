@@ -22,6 +22,7 @@ from anylane.ir.sizes import ROW, round_up
 from anylane.language import subgroup, types
 from anylane.language.functions import Definition
 from anylane.passes.cleanup.branches import simplify_branches
+from anylane.passes.cleanup.steady_values import remove_steady_values
 from anylane.passes.memory.aliases import replace_resources
 
 BLOCK = "anylane_arguments"
@@ -98,7 +99,7 @@ def compile_kernel(
     compiler = FunctionCompiler(compilation, definition)
     try:
         compiler.run(compiler.at(compiler.syntax, lambda: _read_arguments(compilation, interface, kernel, forms)))
-        module = simplify_branches(Module(b.finish(definition.name), interface))
+        module = simplify_branches(remove_steady_values(Module(b.finish(definition.name), interface)))
     except RecursionError:
         advice = "this kernel nests too deeply; split long chains of `elif` or of early returns, or use a table"
         raise error_at(definition, syntax_of(definition), advice) from None
