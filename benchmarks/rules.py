@@ -4,10 +4,12 @@
 
 It times `decide_many` against a branch-free parallel loop over columns; the native function against a Numba function,
 each called through a pointer from a Numba loop; and compiling the real list against Numba compiling its
-equivalent. The contenders take turns, their answers are compared, and the best of several rounds counts.
+equivalent. The contenders take turns, their answers are compared, and the best of several rounds counts. The last rows
+are those of rules_fights.py.
 """
 
 import os
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -127,6 +129,8 @@ def main():
     many(rules, words, columns)
     native_call(rules, words, columns)
     compiling(os.environ.get("RULE_LIST", EXAMPLE))
+    # It needs a process that has one thread.
+    subprocess.run([sys.executable, Path(__file__).with_name("rules_fights.py")], check=True)
 
 
 if __name__ == "__main__":

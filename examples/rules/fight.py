@@ -22,6 +22,8 @@ def next_luck(luck: al.u32) -> al.u32:
 def fight(rules: al.Const[al.RuleList], luck: al.u32) -> al.f64:
     """The damage a second of one fight, at one action a second. Plain Python can call this too."""
     state = rules.new_state()
+    while rules.precombat(state).action:
+        pass  # Nothing that is cast before this fight has any effect on it.
     energy, damage, opening = 100, 0, False
     bleed_ends = surge_ends = surge_ready = 0
     for now in range(SECONDS):
@@ -38,17 +40,20 @@ def fight(rules: al.Const[al.RuleList], luck: al.u32) -> al.f64:
         ):
             if name in rules.fields:
                 state[name] = value
+
         action, hit = rules.decide(state, now).action, 0
         if action == "surge":
             surge_ends, surge_ready = now + 8, now + 30
-        elif action == "bleed":
+        if action == "bleed":
             bleed_ends, energy = now + 12, energy - 30
-        elif action == "riposte":
+        if action == "riposte":
             hit, opening = 80, False
-        elif action == "strike":
+        if action == "strike":
             hit, energy = 100, energy - 40
 
-        damage += (hit + 15 * (bleed_ends > now)) * (2 if surge_ends > now else 1)
+        if bleed_ends > now:
+            hit += 15
+        damage += 2 * hit if surge_ends > now else hit
         energy, luck = min(energy + 12, 100), next_luck(luck)
         opening = opening or luck < 2**32 // 10
     return al.f64(damage) / SECONDS
@@ -57,8 +62,7 @@ def fight(rules: al.Const[al.RuleList], luck: al.u32) -> al.f64:
 @al.kernel
 def fight_all(rules: al.Const[al.RuleList], seeds: al.Array[al.u32], results: al.Array[al.f64]) -> None:
     i = al.global_id(0)
-    if i < len(seeds):
-        results[i] = fight(rules, seeds[i])
+    results[i] = fight(rules, seeds[i])
 
 
 def seeds_for(fights: int) -> NDArray[np.uint32]:

@@ -1,12 +1,14 @@
 """What a simulator needs: the casts before the fight, going on after a rule, and a list inside a kernel."""
 
 import runpy
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 from rules.test_random import STATES, load, outcome, outcomes, random_columns
 from rules.test_simc import EXAMPLES
 from support import need_device
+from support.simulated_gpu import simulated_gpu
 
 import anylane as al
 
@@ -58,6 +60,12 @@ def assert_steps_agree(format, seed, steps, ways):
 @pytest.mark.parametrize("seed", range(4))
 def test_random_lists_go_on_as_a_generator_does(seed):
     assert_steps_agree("simc", seed, STEPS, [singly, on_check, *[[together], [in_kernel], [], []][seed]])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_short_lists_in_a_kernel_have_no_branches_and_the_same_answers(seed, monkeypatch):
+    monkeypatch.setattr("anylane.frontends.rules.inline._MOST_WITHOUT_BRANCHES", 1000)
+    assert_steps_agree("simc", seed, "precombat decide resume resume decide", [on_check])
 
 
 def all_answers(rules, state):
@@ -145,12 +153,13 @@ def simulate_each(logs: al.Array[al.f64, 3]):
         simulate(al.global_id(0), logs[al.global_id(0)])
 
 
-@pytest.mark.parametrize("on", ["cpu", "check", "vulkan", "cuda"])
+@pytest.mark.parametrize("on", ["cpu", "check", "vulkan", "simulated"])
 def test_a_kernel_gives_what_plain_python_gives(on):
     logs, expected = np.zeros((2, 7, 16, len(RESTING.rules)))
     for first, log in enumerate(expected):
         simulate(first, log)
-    simulate_each.launch([logs], threads=len(logs), device=need_device(on))
+    with simulated_gpu() if on == "simulated" else nullcontext():
+        simulate_each.launch([logs], threads=len(logs), device="cuda" if on == "simulated" else need_device(on))
     np.testing.assert_array_equal(logs, expected)
     assert expected[3, 1:4, 0].tolist() == [6, 7, -1] and expected[0, 1, 1] == 0.25 and expected[0, 1, 5] == 13
 

@@ -10,7 +10,7 @@ import numpy as np
 from anylane.api.rules.decisions import Answers, Decision
 from anylane.api.rules.states import States
 from anylane.frontends.rules.inline import InlineScan
-from anylane.frontends.rules.scan import NO_RULE, RULE, Request
+from anylane.frontends.rules.scan import RULE, Request
 from anylane.ir import F32, F64, Const, Value
 from anylane.language.routines import Caller
 from anylane.language.types import ScalarType, f64, i32, u64
@@ -47,19 +47,22 @@ def build_scan(
 
 def _decision(caller: Caller, scan: InlineScan, cases: Sequence[Decision]) -> KernelDecision:
     b = caller.b
-    case = b.sub(scan.read(RULE), NO_RULE)
     quantity = b.fconvert(b.bitcast(scan.payload, F32), F64)
 
     def look_up(kind: ScalarType, numbers: Sequence[float]) -> Value:
         return scan.of_rule(np.array(numbers, kind.dtype), kind.held_as)
+
+    def choice(words: Sequence[str | None]) -> object:
+        indices = {word: index for index, word in enumerate(dict.fromkeys(words))}
+        return caller.choice(list(indices), look_up(i32, [indices[word] for word in words]))
 
     def quantity_of(kind: str) -> object:
         is_it = b.ne(look_up(i32, [each.kind == kind for each in cases]), 0)
         return caller.scalar(f64, b.select(is_it, quantity, Const.of(F64, 0)))
 
     return KernelDecision(
-        kind=caller.choice([each.kind for each in cases], case),
-        action=caller.choice([each.action for each in cases], case),
+        kind=choice([each.kind for each in cases]),
+        action=choice([each.action for each in cases]),
         rule=caller.scalar(i32, scan.read(RULE)),
         packed=caller.scalar(u64, scan.word()),
         id=caller.scalar(i32, look_up(i32, [each.id for each in cases])),

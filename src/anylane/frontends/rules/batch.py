@@ -16,7 +16,7 @@ import numpy as np
 from anylane.frontends.rules.masked import RULES_PER_BRANCH, MaskedScan
 from anylane.frontends.rules.model import Rule, RuleSet, literal
 from anylane.frontends.rules.record import constant_defaults
-from anylane.frontends.rules.scan import PLACE, RULE, STARTED, Request
+from anylane.frontends.rules.scan import RULE, STARTED, Request
 from anylane.ir import (
     F64,
     FLOAT_OF_WIDTH,
@@ -103,8 +103,9 @@ class _BatchScan(MaskedScan):
         self._passes = 1
 
     def build(self) -> Function:
-        for name, default in {**constant_defaults(self.rules), STARTED: False, PLACE: 0}.items():
-            self.write(name, self.value(literal(default)))
+        defaults = constant_defaults(self.rules)
+        for name in self.changing:
+            self.write(name, self.value(literal(defaults.get(name, 0))))
         if self._persists:
             self.when(TRUE, self._restore)
         self.run(self._source.request)

@@ -16,17 +16,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anylane.frontends.rules.model import NOW, Rule, RuleSet
-from anylane.frontends.rules.scan import NO_PAYLOAD, NO_RULE, PLACE, RULE, STARTED, Scan
+from anylane.frontends.rules.scan import NO_PAYLOAD, NO_RULE, PLACE, RULE, SETUP_PLACE, STARTED, Scan
 from anylane.ir import F64, FALSE, I1, I32, I64, TRUE, Access, Builder, Const, Root, Space, Type, Value
 
 RULES_PER_BRANCH = 6
 _LOOKING, _PAYLOAD = "_looking", "_payload"
+_PLACES = PLACE, SETUP_PLACE
 
 
 class MaskedScan(Scan):
     def __init__(self, rules: RuleSet, b: Builder, looking: Value = TRUE) -> None:
         super().__init__(rules, b)
-        self.changing = (*rules.variables, STARTED, PLACE)
+        self.changing = (*rules.variables, STARTED, *_PLACES)
         """What a subclass must `write` before it scans."""
         self._held: dict[str, Value] = {_LOOKING: looking, _PAYLOAD: NO_PAYLOAD, RULE: Const(I32, NO_RULE)}
         self._fetched: dict[str, Value] = {}
@@ -56,14 +57,14 @@ class MaskedScan(Scan):
     def to_store(self) -> dict[str, Value]:
         """What a state buffer holds after the scan."""
         return {name: self.arithmetic.stored(self._held[name], self.types[name]) for name in self.changing} | {
-            name: self._held[name] for name in (PLACE, RULE)
+            name: self._held[name] for name in (*_PLACES, RULE)
         }
 
     # Values
 
     def _fitted(self, name: str, value: Value) -> Value:
         """The value as it would come back from a state buffer."""
-        if name == PLACE:
+        if name in _PLACES:
             return self.b.resize(value, I32)
         arithmetic, type = self.arithmetic, F64 if name == NOW else self.types[name]
         return arithmetic.truth(value) if type is I1 else arithmetic.loaded(arithmetic.stored(value, type), type)
@@ -78,9 +79,9 @@ class MaskedScan(Scan):
     def write(self, name: str, value: Value) -> None:
         self._held[name] = self._fitted(name, value)
 
-    def stop(self, rule: Rule | None, place: Value, payload: Value) -> None:
+    def stop(self, rule: Rule | None, payload: Value) -> None:
         def settle() -> None:
-            self._held |= {_LOOKING: FALSE, PLACE: place}
+            self._held[_LOOKING] = FALSE
             if rule:
                 self._held |= {RULE: Const(I32, self.rules.numbers[rule]), _PAYLOAD: payload}
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from anylane.frontends.rules.model import BLANK, NOW, REFUSED, Operator, Rule, RuleSet
-from anylane.frontends.rules.scan import NO_RULE, PLACE, RULE, Request, Scan, state_types
+from anylane.frontends.rules.scan import NO_RULE, RULE, Request, Scan, state_types
 from anylane.ir import (
     F64,
     I32,
@@ -87,10 +87,9 @@ class RecordScan(Scan):
     def when(self, condition: Value, body: Callable[[], None], is_short: bool = False) -> None:
         self.b.if_(condition, body)
 
-    def stop(self, rule: Rule | None, place: Value, payload: Value) -> None:
+    def stop(self, rule: Rule | None, payload: Value) -> None:
         b = self.b
         self.write(RULE, Const(I64, self.rules.numbers[rule] if rule else NO_RULE))
-        self.write(PLACE, place)
         word = b.or_(b.zext(payload, I64), self.rules.word_of(rule))
         for name in rule.guards if rule else ():
             word = b.select(b.eq(self._load(name), BLANK), b.or_(word, REFUSED << 56), word)

@@ -1,7 +1,7 @@
 """The order in which rules are tried. Subclasses say where values live, and what it means to branch and to stop.
 
-A rule's place is its number from 1 with each call replaced by its list, the setup lists first. So a list that is called
-twice has two sets of places, and one number says where a scan stopped and which calls it was in.
+A rule's place is its number from 1 with each call replaced by its list. So a list that is called twice
+has two sets of places, and one number says where a scan stopped and which calls it was in.
 """
 
 from __future__ import annotations
@@ -21,6 +21,8 @@ RULE = "_rule"
 """The number of the rule that gave a state's last answer."""
 PLACE = "_place"
 """Where its last scan stopped."""
+SETUP_PLACE = "_setup_place"
+"""Likewise in the setup lists."""
 NO_RULE = -1
 NO_PAYLOAD = Const(I32, 0)
 _TOP, _END = Const(I32, 0), Const(I32, 2**31 - 1)
@@ -37,7 +39,7 @@ class Request(StrEnum):
 def state_types(rules: RuleSet) -> dict[str, Type]:
     """All that a state holds."""
     variables = {name: each.type for name, each in rules.variables.items()}
-    return rules.fields | variables | {STARTED: I1, RULE: I64, PLACE: I64}
+    return rules.fields | variables | {STARTED: I1, RULE: I64, PLACE: I64, SETUP_PLACE: I64}
 
 
 class Scan(ABC):
@@ -62,34 +64,41 @@ class Scan(ABC):
     def when(self, condition: Value, body: Callable[[], None], is_short: bool = False) -> None: ...
 
     @abstractmethod
-    def stop(self, rule: Rule | None, place: Value, payload: Value) -> None:
+    def stop(self, rule: Rule | None, payload: Value) -> None:
         """End the scan, with a rule's answer or with none. `payload` is an i32, for the low half of the word."""
 
     def run(self, request: Request) -> None:
-        self._request, last = request, self.b.resize(self.read(PLACE), I32)
-        self.when(self.b.not_(self.read(STARTED)), partial(self._set_up, last))
+        self._request = request
+        self.when(self.b.not_(self.read(STARTED)), self._set_up)
         if request is Request.PRECOMBAT:
-            self.stop(None, last, NO_PAYLOAD)
+            self.stop(None, NO_PAYLOAD)
             return
-        self._place = sum(map(self.rules.length_of, self.rules.setup))
-        self._passed = last if request is Request.RESUME else _TOP
-        for name in self.rules.entries:
+        self.write(STARTED, TRUE)
+        self._scan_lists(self.rules.entries, self.read(PLACE) if request is Request.RESUME else _TOP)
+        self.when(TRUE, self._give_up, is_short=True)
+
+    def _scan_lists(self, names: Sequence[str], passed: Value) -> None:
+        self._place, self._passed = 0, self.b.resize(passed, I32)
+        for name in names:
             self.scan(self.rules.lists[name])
-        self._give_up()
+
+    def _stop_at(self, place: Value, rule: Rule | None, payload: Value) -> None:
+        self.write(SETUP_PLACE if self._setting_up else PLACE, place)
+        self.stop(rule, payload)
 
     def _give_up(self) -> None:
-        self.stop(None, _END, NO_PAYLOAD)
+        self._stop_at(_END, None, NO_PAYLOAD)
 
-    def _set_up(self, passed: Value) -> None:
+    def _set_up(self) -> None:
         for name, variable in self.rules.variables.items():
             # A new state already holds the constants, and its owner may have changed them since.
             if variable.initial.operator is not Operator.LITERAL:
                 self.write(name, self.value(variable.initial))
-        self._setting_up, self._passed = True, passed
-        for name in self.rules.setup:
-            self.scan(self.rules.lists[name])
+        self._setting_up = True
+        self._scan_lists(self.rules.setup, self.read(SETUP_PLACE))
         self._setting_up = False
-        self.when(TRUE, partial(self.write, STARTED, TRUE), is_short=True)
+        if self._request is Request.PRECOMBAT:
+            self.when(TRUE, partial(self.write, STARTED, TRUE), is_short=True)
 
     def scan(self, rules: Sequence[Rule]) -> None:
         is_quiet = self._setting_up and self._request is not Request.PRECOMBAT
@@ -129,9 +138,9 @@ class Scan(ABC):
             case Call(name, returns):
                 self.scan(self.rules.lists[name])
                 if not returns:
-                    self._give_up()
+                    self.when(TRUE, self._give_up, is_short=True)
             case Answer() as answer:
-                self.stop(rule, Const(I32, self._place), self._payload(answer))
+                self._stop_at(Const(I32, self._place), rule, self._payload(answer))
 
     def _assign(self, assignment: Assign) -> None:
         self.write(assignment.variable, self.value(assignment.value))
