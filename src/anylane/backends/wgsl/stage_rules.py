@@ -29,6 +29,7 @@ from anylane.passes.graphics.evaluation import offsets_by_derivatives, samples_a
 from anylane.passes.graphics.fragments import HelperFlag
 from anylane.passes.graphics.ports import fix_port_places, used_inputs, with_system_input
 from anylane.passes.memory.aliases import replace_resources
+from anylane.passes.subgroups.in_step import keep_waves_in_step
 from anylane.passes.subgroups.lanes import observes_subgroups
 
 SUPPLIED = (SystemValue.BASE_VERTEX, SystemValue.BASE_INSTANCE, SystemValue.SAMPLE_COUNT)
@@ -44,7 +45,7 @@ _POSITION = "with several samples a pixel, WebGPU leaves open where in the pixel
 def fit_stage(module: Module, target: Target) -> Module:
     stage = module.interface.stage
     if stage == "compute":
-        return module
+        return keep_waves_in_step(module, ops.BARRIER)
     if stage not in BUILTINS:
         advice = "emit its as_compute(), or spirv" if stage in CONVERSIONS else "emit spirv"
         raise UnsupportedError(f"WebGPU has no {stage.replace('_', ' ')} stage; {advice}")

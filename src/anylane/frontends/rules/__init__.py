@@ -8,12 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from anylane.errors import OwnFaults
 from anylane.frontends.rules import simc, wowlab
 from anylane.frontends.rules.document import Document
 from anylane.frontends.rules.model import RuleSet
 from anylane.ir import Type
 
 
+@OwnFaults()
 def read(document: Document, types: Mapping[str, Type]) -> RuleSet:
     """`types` declares fields of a wowlab list that are not doubles."""
     is_json = document.text.lstrip().startswith(("{", "["))

@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 
+from anylane.errors import OwnFaults
 from anylane.frontends.rules.arithmetic import Arithmetic
 from anylane.frontends.rules.document import Problem, Severity
 from anylane.frontends.rules.model import Answer, Assign, Call, Kind, Operator, Rule, RuleSet, is_guard
@@ -14,6 +15,7 @@ from anylane.ir import F64, FALSE, TRUE, Builder, Const, Value, ops
 from anylane.wording import listing
 
 
+@OwnFaults()
 def lint(rules: RuleSet) -> list[Problem]:
     problems = [*rules.problems, *structural_problems(rules)]
     if not any(problem.kind == "too-large" for problem in problems):

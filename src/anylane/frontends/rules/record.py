@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from anylane.errors import OwnFaults
 from anylane.frontends.rules.model import BLANK, NOW, REFUSED, Operator, Rule, RuleSet
 from anylane.frontends.rules.scan import NO_RULE, RULE, Request, Scan, state_types
 from anylane.ir import (
@@ -55,6 +56,7 @@ def constant_defaults(rules: RuleSet) -> dict[str, float]:
     return {name: value.literal if value.operator is Operator.LITERAL else 0 for name, value in initials.items()}
 
 
+@OwnFaults()
 def build_function(rules: RuleSet, request: Request) -> Module:
     """A module whose entry takes `now`, works on `STATE`, and leaves its result in `WORD`."""
     b = Builder([F64])

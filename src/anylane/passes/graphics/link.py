@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from anylane.errors import LaunchError
+from anylane.errors import LaunchError, OwnFaults
 from anylane.ir import Builder, Const, Inst, Interpolation, Module, Port, Produced, Rate, SystemValue, apply_rules, ops
 from anylane.ir.ports import DISTANCES, FOR_THE_RASTERISER, first_free_location
 from anylane.passes.cleanup.dead_code import remove_dead_code
@@ -29,6 +29,7 @@ _PASSED_ON = (SystemValue.POSITION, *DISTANCES, SystemValue.PAYLOAD)
 _Row = tuple[Port, int]
 
 
+@OwnFaults()
 def link(producer: Module, consumer: Module) -> Module:
     """The producer, with just the outputs that the consumer has as inputs, in their places and with their modes."""
     _check_system_values(producer, consumer)
