@@ -65,7 +65,7 @@ def test_a_nan_that_numpy_put_in_a_buffer():
     "key",
     [
         *("action.surg.usable", "action.surge.useable", "action.surge.usabel", "actions.surge.usable", "surge.usable"),
-        *("action_surge_usable", "actionsurgeusable", " action.surge.usable", "Action.Surg.Usable", "action.s.usable"),
+        *("action_surge_usable", "actionsurgeusable", "Action.Surg.Usable", "action.s.usable"),
     ],
 )
 def test_a_misspelt_guard_is_refused_with_the_nearest(key):

@@ -80,5 +80,7 @@ def test_the_commands(tmp_path):
     assert "no problems" in anylane("lint", EXAMPLES / "patient.simc")
     assert anylane("explain", path, "--state", state).startswith("decision: cast a\n")
     assert "lacks the field 'x'" in anylane("explain", path, status=1)
+    state.write_text('{"x": NaN}')
+    assert "'x' is NaN" in anylane("explain", path, "--state", state, status=1)
     path.write_text("actions=a,if=x<\n")
     assert anylane("lint", path, status=1).endswith("  actions=a,if=x<\n                 ^\n")

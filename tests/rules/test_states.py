@@ -29,7 +29,7 @@ FORMS = {
     "narrow": {"rage": np.float16(RAGE), "buff.x.up": np.uint8(UP)},
     "swapped": {"rage": np.array(RAGE, ">f4"), "buff.x.up": np.uint64(UP)},
     "strided": {"rage": np.repeat(RAGE, 3)[::3], "buff.x.up": np.array(UP[::-1])[::-1]},
-    "capitals": {"Rage": RAGE, "BUFF.X.UP": UP, "note": "unread"},
+    "capitals": {"Rage": RAGE, " BUFF.X.UP ": UP, "note": "unread"},
     "packed": records(align=False),
     "aligned": records(align=True),
     "pandas": pd.DataFrame(COLUMNS, index=[7, 5, 3, 1]).astype({"rage": "Int64", "buff.x.up": "boolean"}),
@@ -68,6 +68,8 @@ def test_a_table_too_large_for_one_launch(monkeypatch):
         (pd.DataFrame(COLUMNS | {"rage": [1, 2, np.nan, 4]}), "in row 2"),
         (COLUMNS | {"rage": np.ma.masked_equal(RAGE, 80)}, "in row 3"),
         (COLUMNS | {"rage": [1, None, 3, 4]}, "in row 1"),
+        (pd.DataFrame(COLUMNS | {"rage": ["1", "#DIV/0!", "3", "4"]}), "'#DIV/0!' in row 1"),
+        ({"rage;buff.x.up": ["1;0"]}, "its own separator"),
         (np.zeros((4, 2)), "must be a mapping, a structured array or a data frame"),
     ],
 )

@@ -66,6 +66,11 @@ def test_the_first_target_may_not_exist(mode, expected):
     assert rules.decide_many({"in.x": [0, 1]}).actions.tolist() == expected
 
 
+def test_a_wait_must_be_finite():
+    with pytest.raises(al.InputError, match="'seconds' must be a finite number"):
+        al.parse_rules(text_of([{"type": "wait", "seconds": math.nan}]))
+
+
 def test_numbered_spells_and_slots_are_the_ids():
     actions = [{"type": "cast", "spell": 1}, {"type": "cast", "spell": "bolt"}, {"type": "use_trinket", "slot": 1}]
     columns = {"action.1.usable": [1, 0, 0], "action.bolt.usable": [1, 1, 0]}

@@ -68,7 +68,11 @@ def _read_state(path: str) -> dict[str, Any]:
     from anylane.frontends.rules import json_text
     from anylane.frontends.rules.document import Document
 
-    return json_text.parse(Document.decode(file_label(path), read_file(path)))
+    state = json_text.parse(Document.decode(file_label(path), read_file(path)))
+    for key, value in state.items():
+        if value != value:
+            raise state.error(f"{key!r} is NaN, which JSON does not have; give it a number or a truth value")
+    return state
 
 
 def _print(text: str) -> None:

@@ -75,7 +75,7 @@ class Table:
             with suppress(ValueError):
                 array = np.array(array.tolist()).reshape(array.shape)
         if array.dtype.kind not in "biuf":
-            raise LaunchError(f"column {name!r} holds something other than numbers; convert it")
+            raise LaunchError(f"column {name!r} holds something other than numbers{_first_stray(array)}; convert it")
         if array.dtype not in _READ_IN_PLACE:
             return array.astype(self._widest(name, array))
         if not array.flags.aligned or (array.ndim and array.strides[0] < 0):
@@ -143,6 +143,16 @@ def _is_blank(item: object, flag: bool) -> bool:
         or (isinstance(item, str) and not item.strip())
         or (flag and isinstance(item, float) and math.isnan(item))
     )
+
+
+def _first_stray(array: _Array) -> str:
+    """One bad cell makes text of a whole column, so the cell to show is the first that does not read as a number."""
+    for row, item in enumerate(array.ravel().tolist()):
+        try:
+            float(item)
+        except (TypeError, ValueError):
+            return f", such as {item!r:.40} in row {row}"
+    return ""
 
 
 def _keys_of(columns: Any) -> list[Any]:

@@ -40,7 +40,7 @@ def _ends_like_a_guard(key: str) -> bool:
 class Guards:
     def __init__(self, rules: RuleSet, dtype: np.dtype[np.void]) -> None:
         self.names = tuple(filter(is_guard, rules.fields))
-        self._ignores_case = rules.ignores_case
+        self._name_of = rules.name_of
         self._of_any_rule = {name for rule in rules.rules for name in rule.guards}
         actions = (rule for rule in rules.rules if isinstance(rule.effect, Answer) and rule.effect.action)
         self._of_actions = {name for rule in actions for name in rule.guards} & rules.decision_fields.keys()
@@ -52,7 +52,7 @@ class Guards:
         """A state may describe actions that this list lacks, if it leaves none of this list's to the default."""
         absent = [name for name in self.names if name not in given]
         for key in filter(_ends_like_a_guard, keys if absent else ()):
-            name = key.lower() if self._ignores_case else key
+            name = self._name_of(key)
             if name in self._of_any_rule:
                 continue
             unset = [each for each in absent if each in self._of_actions]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from numbers import Real
@@ -97,8 +98,8 @@ class States:
         """The key that holds each field. Guards may have none."""
         fields, given = self.rules.fields, list(keys)
         found = {key: key for key in given if key in fields}
-        if self.rules.ignores_case and len(found) < len(given):
-            found = {name: key for key in given if (name := str(key).lower()) in fields} | found
+        if len(found) < len(given):
+            found = {name: key for key in given if (name := self.rules.name_of(str(key))) in fields} | found
         if not found.keys() >= self._required:
             raise _missing([name for name in fields if name in self._required and name not in found], given, fields)
         if len(found) < len(given):
@@ -109,6 +110,8 @@ class States:
 
 def _missing(names: list[str], keys: list[Any], fields: Collection[str]) -> LaunchError:
     spare = [str(key) for key in keys if key not in fields]
+    if joined := next((key for key in spare if names[0] in re.split(r"[;,\t|]", key)), None):
+        return LaunchError(f"the state has one column called {joined[:60]!r}; read the file with its own separator")
     near = next(((name, key) for name in names[:20] if (key := nearest(name, spare))), None)
     if near is None and (key := nearest(names[0], map(str, keys))):
         advice = f"the nearest name in it is {key!r}"

@@ -212,6 +212,10 @@ class RuleSet:
     def numbers(self) -> dict[Rule, int]:
         return {rule: number for number, rule in enumerate(self.rules)}
 
+    def name_of(self, key: str) -> str:
+        """The field that a key of a state, or the heading of a column, stands for."""
+        return key.strip().lower() if self.ignores_case else key.strip()
+
     def reached_from(self, roots: tuple[str, ...]) -> list[str]:
         """These lists, and those that they may call."""
         names, seen = list(roots), set(roots)

@@ -24,6 +24,8 @@ _OPTION = re.compile(r'((?:"[^"]*"|[^\s="+])+)\s*(\+?=)')
 _REPLACING = ("default_actions", "use_blizzard_action_list", "modify_action")
 """Options that swap a file's rules for others."""
 _NEXT_OF_OURS = rf"(?i)\s(?=(?:actions(?:\.\w+)?|apl_variable\.\w+|skip_actions|{'|'.join(_REPLACING)})\+?=)"
+_PART_OF_A_RULE = re.compile(r'[^"]*[,/&|<>!*%^].*|\(.*|if|\w+_if|value|value_else|condition|op|line_cd|sec')
+"""The keys that a rule's text would seem to have, where it was wrapped or lacks its `actions+=`."""
 _LIST_KEY = re.compile(r"actions(?:\.([\w.-]+))?", re.ASCII)
 _TEMPLATE = re.compile(r"\$\([^()]*\)")
 
@@ -107,6 +109,9 @@ class _ProfileReader:
         elif key == "active":
             owner = next(actor for actor in reversed(self._actors) if actor.is_player)
             self._actor = next((actor for actor in self._actors if actor.name == value.word), owner)
+        elif _PART_OF_A_RULE.fullmatch(key):
+            message = "this looks like part of a rule; keep each rule on one line that starts with 'actions+=/'"
+            raise self._document.error(option.offset, message)
         elif get_close_matches(key.partition(".")[0], ["actions"], cutoff=0.8):
             raise self._document.error(option.offset, f"{key!r} names no list; write 'actions' or 'actions.NAME'")
 

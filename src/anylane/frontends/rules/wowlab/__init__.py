@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
@@ -46,6 +47,12 @@ def _bounded(node: Object, key: str, value: int, most: int) -> int:
     if not 0 <= value <= most:
         raise node.error(f"{key!r} must be from 0 to {most}, not {value}")
     return value
+
+
+def _quantity(node: Object, key: str, value: float) -> Expression:
+    if not math.isfinite(value):
+        raise node.error(f"{key!r} must be a finite number, not {value}")
+    return literal(float(value))
 
 
 class _Reader:
@@ -160,7 +167,7 @@ class _Reader:
         return self._rule(node, Call(_RENAMED.get(name, name), how == "call"), f"{how} {name}")
 
     def _wait(self, node: Object) -> Rule:
-        seconds = literal(float(node.take("seconds", float)))
+        seconds = _quantity(node, "seconds", node.take("seconds", float))
         return self._rule(node, Answer(Kind.WAIT, quantity=seconds), f"wait {seconds.text}", "wait")
 
     def _wait_until(self, node: Object) -> Rule:
@@ -170,5 +177,5 @@ class _Reader:
         return replace(rule, conditions=(rule.conditions[0], unmet), text=f"wait until {awaited.text}")
 
     def _pool(self, node: Object) -> Rule:
-        extra = literal(float(node.take("extra", float, default=0)))
+        extra = _quantity(node, "extra", node.take("extra", float, default=0))
         return self._rule(node, Answer(Kind.POOL, quantity=extra), f"pool {extra.text}", "pool")
