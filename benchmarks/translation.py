@@ -1,4 +1,4 @@
-"""Times translation to SPIR-V: of MLX's kernels, beside LLVM's own reader, and of ever longer shaders."""
+"""Times translation to SPIR-V, of MLX's kernels and of ever longer shaders, and the compilation of much maths."""
 
 import resource
 import statistics
@@ -8,18 +8,22 @@ import time
 from pathlib import Path
 
 import llvmlite.binding as llvm
+import numpy as np
 from harness import Contender, Table, compile_hlsl
 from metal_libraries import library_path
 
 import anylane as al
+import anylane.backends.llvm.gpu.ptx
 import anylane.backends.spirv
 import anylane.frontends.air
 import anylane.frontends.dxil
+import anylane.runtime.cpu
 from anylane.frontends.air.container import Container
 
 _EVERY = 37
 _STEP = "x = x * 1664525 + data[(x >> 7) + {0}]; if (x % 3 == 1) data[x >> 9] = x ^ {0};\n"
 _INSTRUCTIONS_IN_STEP = 13
+_PAIRS = 300
 
 
 def _peak_megabytes():
@@ -60,6 +64,26 @@ def _long_shader(instructions):
         return compile_hlsl(source)
 
 
+@al.kernel
+def pairs(x: al.Array[al.f32]):
+    i = al.global_id(0)
+    value = x[i]
+    for k in al.unroll(range(_PAIRS)):
+        value = al.sin(value + k) + abs(value) ** (0.25 + k / 1000)
+    x[i] = value
+
+
+def _cost_of_pairs(where):
+    before, x = _peak_megabytes(), np.linspace(0, 3, 64, dtype=np.float32)
+    if where == "ptx":
+        return _seconds(pairs.emit, where), _peak_megabytes() - before
+    expected = x.copy()
+    cost = _seconds(lambda: pairs.launch([x], threads=len(x), device=where)), _peak_megabytes() - before
+    pairs.launch([expected], threads=len(x), device="check")
+    assert x.tobytes() == expected.tobytes()
+    return cost
+
+
 def main():
     mlx = library_path("mlx")
     mean, median, theirs, megabytes = Contender("fresh").call(_sample, mlx)
@@ -74,6 +98,10 @@ def main():
     for label, arguments in files.items():
         seconds, megabytes = Contender("fresh").call(_cost, *arguments)
         table.add(label, [seconds * 1e3, megabytes], [], unit=1)
+    for where in ("cpu", "ptx"):
+        with tempfile.TemporaryDirectory() as empty:
+            seconds, megabytes = Contender("fresh", ANYLANE_CACHE_DIR=empty).call(_cost_of_pairs, where)
+        table.add(f"{_PAIRS} pairs of `sin` and `pow`, compiled for `{where}`", [seconds * 1e3, megabytes], [], unit=1)
 
 
 if __name__ == "__main__":

@@ -114,6 +114,9 @@ buffer @out u0 writable
 shared @tile 256
 shared @word 4
 function @square(%x: i32) -> i32 { %y = mul %x, %x; return %y }
+function @fetch(%x: i32) -> i32 { %y: i32 = load @in[%x * 4]; return %y }
+function @put(%x: i32) { %skip = ult %x, 8; if %skip { return }; store @tile[%x * 4], %x }
+function @count(%x: i32) -> i32 { %skip: i1 = trunc %x; if %skip { return 0 }; %y = reduce add 1; return %y }
 entry @main subgroup_sizes=[32] { %i = builtin global_id.x; %odd: i1 = trunc %i; BODY; store @out[%i * 4], %r }
 """
 INDEX = np.arange(64)
@@ -156,6 +159,12 @@ OTHERS = {
     ),
     "return": ("if %odd { return }; %r = reduce add 1", np.where(INDEX % 2, 0, 16)),
     "call": ("%r = call @square %i", INDEX**2),
+    "call_reading": ("%k = and %i, 7; %r = call_reading @fetch %k", 100 + INDEX % 8),
+    "call_writing": (
+        "store @tile[%i * 4], 1; call_writing @put %i; %r: i32 = load @tile[%i * 4]",
+        np.where(INDEX < 8, 1, INDEX),
+    ),
+    "call_convergent": ("%r = call_convergent @count %i", np.where(INDEX % 2, 0, 16)),
     "texture_size": ("%r, %h, %d, %l, %m, %s = texture_size texture=@counts", 64),
     "texture_load": (f"{TEXEL} texture_load {AT_TEXEL}; %r: i32 = ftou %b", 37),
     "texture_store": (

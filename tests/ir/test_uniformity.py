@@ -11,7 +11,7 @@ from anylane.runtime.check import interpreter
 
 
 class _Watched(interpreter.Interpreter):
-    """Checks the operands of each instruction of the entry point, and which threads are at it, just before it runs."""
+    """Checks the operands of each instruction, and which threads are at it, just before it runs."""
 
     def _step(self, inst, active, targets):
         if inst in self.instructions:
@@ -37,8 +37,12 @@ class _Watched(interpreter.Interpreter):
 @pytest.mark.parametrize("seed", range(12))
 def test_claims_hold(seed, monkeypatch):
     program = random_program(seed, Features(subgroup_sizes=(4, 32), divergent_barriers=True, statements=14))
-    entry, claims = program.module.entry.region, Counter()
-    facts = {"uniformity": Uniformity(program.module), "instructions": set(entry.walk()), "claims": claims}
+    claims = Counter()
+    facts = {
+        "uniformity": Uniformity(program.module),
+        "instructions": set(program.module.instructions),
+        "claims": claims,
+    }
     monkeypatch.setattr(interpreter, "Interpreter", type("Watched", (_Watched,), facts))
     program.results()
     assert claims[Spread.GROUP]

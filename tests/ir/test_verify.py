@@ -45,7 +45,7 @@ def parse(body="", helper=""):
         ("%x = atomic fadd @out[%i * 4], %i", "cannot combine"),
         ("%x = reduce sub %i", "not a reduction"),
         ("%x = builtin lane.y", "no such axis"),
-        ("%x = call @helper 1.0", "differ from the helper's"),
+        ("%x = call @helper 1.0", "differ from the callee's"),
         ("texture_store texture=@image, coordinate=0, coordinate=0, texel=1.0", "read-only"),
     ],
 )
@@ -55,7 +55,14 @@ def test_a_broken_rule_is_named(body, problem):
 
 
 @pytest.mark.parametrize(
-    ("helper", "problem"), [("%x: i32 = load @in[%p * 4]", "must be pure"), ("if true { return 1 }", "only at its end")]
+    ("helper", "problem"),
+    [
+        ("%x: i32 = load @in[%p * 4]", "effects need `call_reading`"),
+        ("store @out[%p * 4], 1", "effects need `call_writing`"),
+        ("barrier shared", "effects need `call_convergent`"),
+        ("%x = builtin lane", "only the entry point has it"),
+        ("if true { return 1.0 }", "it must give"),
+    ],
 )
 def test_the_rules_for_helpers(helper, problem):
     with pytest.raises(InputError, match=problem):

@@ -8,7 +8,7 @@ from anylane.ir.text import format_module, parse_module
 from anylane.passes.cleanup.branches import simplify_branches
 from anylane.passes.cleanup.dead_code import remove_dead_code
 from anylane.passes.cleanup.early_jumps import jump_early
-from anylane.passes.cleanup.inline import inline_helpers
+from anylane.passes.cleanup.inline import inline_all
 from anylane.passes.cleanup.loop_tests import move_loop_tests_up
 from anylane.passes.cleanup.promote import promote_variables
 from anylane.passes.cleanup.unroll import unroll_loops
@@ -71,7 +71,7 @@ _INTEGERS = Features(types=(I1, I8, I16, I32, I64), atomic_types=(I32,), diverge
 PASSES = {
     "text": Subject(_ALL, (_through_text,)),
     "dead_code": Subject(_ALL, (remove_dead_code,)),
-    "inline": Subject(_ALL, (inline_helpers,)),
+    "inline": Subject(_ALL, (inline_all,)),
     "unroll": Subject(_ALL, (unroll_loops, promote_variables)),
     "branches": Subject(_ALL, (simplify_branches,)),
     "carried_results": Subject(_ALL, (carry_loop_results,)),

@@ -19,11 +19,13 @@ from anylane.ir import (
     I32,
     I64,
     NON_UNIFORM,
+    RARE,
     Access,
     Builder,
     Builtin,
     Const,
     Fence,
+    Function,
     Module,
     Root,
     Space,
@@ -167,6 +169,10 @@ class _Scope:
     """Whether every thread of the group that has not returned is here."""
     loop: "_Loop | None" = None
     pure: bool = False
+    returns: "list | None" = None
+    """The types of the results, in a callee."""
+    waits: bool = False
+    """Whether that callee began with the group together, so that it may have barriers."""
 
     def inner(self, name, **changes):
         copies = {"values": list(self.values), "uniform": list(self.uniform)}
@@ -186,6 +192,7 @@ class _Generator:
     def __init__(self, seed, features, is_wanted):
         self.seed, self.features, self.is_wanted = seed, features, is_wanted
         self.statements = []
+        self.functions = []
         self.b = Builder()
         self.random = pick = random.Random(seed)
         self.stored_types = [type for type in features.types if type is not I1]
@@ -257,7 +264,8 @@ class _Generator:
             weights |= {self.branch: 2.5, self.loop: 1.5}
         if not scope.pure:
             may_wait = self.uses_barriers and (scope.together or self.features.divergent_barriers)
-            weights |= {self.position: 0.5, self.read: 1.5, self.own_memory: 2, self.call: 0.5 * self.features.helpers}
+            weights |= {self.position: 0.5 * (scope.returns is None), self.read: 1.5, self.own_memory: 2}
+            weights |= {self.call: 0.5 * self.features.helpers, self.call_function: 2 * self.features.helpers}
             weights |= {self.atomic: bool(self.atomic_type), self.exchange: 3 * may_wait}
             weights |= {self.subgroup: 3 * bool(self.uses_subgroups)}
         return weights
@@ -344,6 +352,38 @@ class _Generator:
         args = self.thread, *self.operands(scope, self.some_types(2))
         self.keep(scope, *self.b.call(scope.name.replace(".", "_"), helper, *args))
 
+    def call_function(self, scope):
+        """Several calls, most often of a function that is called elsewhere too."""
+        known = [each for each in self.functions if scope.together or not each.call_op().convergent]
+        if not (known and self.chance(0.6)):
+            if scope.depth > 2:
+                return
+            known = [self.function(scope)]
+        callee = self.random.choice(known)
+        for _ in range(self.random.randint(1, 3)):
+            others = [parameter.type for parameter in callee.region.params[3:]]
+            args = self.local, self.thread, self.random.choice(scope.uniform), *self.operands(scope, others)
+            # Targets that would inline so few calls leave those that are rare.
+            with self.b.flagged(RARE * self.chance(0.8)):
+                results = self.b.call_function(callee, args)
+            self.keep(scope, *results)
+
+    def function(self, scope):
+        """It may do all that its caller may, but ask for its position."""
+        outer, results = (self.b, self.local, self.thread), self.some_types(2)
+        self.b = Builder([I32, I32, I32, *self.some_types(2)])
+        self.local, self.thread, uniform, *_ = parameters = self.b.region.params
+        together = scope.together and self.chance(0.3)
+        inner = _Scope(
+            scope.name, list(parameters), [uniform], scope.depth + 1, together, returns=results, waits=together
+        )
+        self.block(inner, 3)
+        given = self.operands(inner, results)
+        self.b.return_(*given)
+        self.functions.append(Function(scope.name.replace(".", "_"), self.b.region, tuple(results)))
+        self.b, self.local, self.thread = outer
+        return self.functions[-1]
+
     # Control flow
 
     def branch(self, scope):
@@ -366,11 +406,14 @@ class _Generator:
         loop, features = scope.loop, self.features
         keeps_barriers_whole = self.uses_barriers and not features.divergent_barriers and not scope.together
         may_return = not scope.pure and (features.barriers_after_returns or not keeps_barriers_whole)
-        if loop and self.chance(0.8) and not (loop.together and keeps_barriers_whole):
+        if loop and self.chance(0.8 if scope.returns is None else 0.5) and not (loop.together and keeps_barriers_whole):
             if self.chance(0.5):
                 self.b.break_(*self.operands(scope, loop.results))
             else:
                 self.b.continue_(loop.next_count, *self.operands(scope, loop.carried))
+        elif scope.returns is not None:
+            if not keeps_barriers_whole or not scope.waits:
+                self.b.return_(*self.operands(scope, scope.returns))
         elif may_return and (loop or self.chance(0.5)):
             self.b.return_()
 
@@ -404,7 +447,11 @@ class _Generator:
     def pattern(self, scope):
         """An index as kernels compute them: ids, scaled, shifted, divided and clamped. It may lie anywhere."""
         b, pick = self.b, self.random
-        ids = [self.local, self.thread, *(b.builtin(id, pick.choice((0, 0, 1))) for id in _IDS)]
+        ids = [
+            self.local,
+            self.thread,
+            *(b.builtin(id, pick.choice((0, 0, 1))) for id in _IDS if scope.returns is None),
+        ]
         index = pick.choice(ids)
         for op in pick.choices(_INDEX_OPS, k=pick.randint(0, 4)):
             number = Const.of(I32, pick.choice(_INDEX_NUMBERS))

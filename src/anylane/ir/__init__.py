@@ -5,7 +5,7 @@ Start with `nodes` for its structure and `ops` for what each instruction means.
 
 from anylane.ir import ops, rays
 from anylane.ir.attributes import Access, Builtin, Fence, Position, Role, TextureAccess
-from anylane.ir.builder import Builder, Operand, Produced, Rule, Values
+from anylane.ir.builder import Builder, Mark, Operand, Produced, Rule, Values
 from anylane.ir.folding import FALSE, TRUE, identity
 from anylane.ir.interface import UNCUT, Constant, Cut, Interface, Kind, Member, Resource, Shape, Size, Slot, Texel
 from anylane.ir.nodes import (
@@ -77,6 +77,7 @@ __all__ = [
     "Interpolation",
     "Kind",
     "Location",
+    "Mark",
     "Member",
     "Module",
     "Op",

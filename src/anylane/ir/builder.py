@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from anylane.ir import folding, ops
 from anylane.ir.attributes import Access, Builtin, Position, Role, TextureAccess
@@ -21,6 +21,13 @@ Rule = Callable[["Builder", Inst], Produced]
 """Builds what replaces an instruction and gives its results, or gives None to keep it."""
 
 _TYPE_BY_TEXT = {type.text: type for type in Type}
+
+
+class Mark(NamedTuple):
+    """A place in the current region."""
+
+    instructions: int
+    numbered: int
 
 
 def _arithmetic(op: Op) -> Callable[[Builder, *tuple[Operand, ...]], Value]:
@@ -64,6 +71,23 @@ class Builder:
         values = as_values(results)
         self.return_(*values)
         return Function(name, self.region, tuple(value.type for value in values))
+
+    def mark(self) -> Mark:
+        return Mark(len(self.region.body), len(self._numbered))
+
+    def built_since(self, mark: Mark) -> Region:
+        region = Region()
+        region.body = self.region.body[mark.instructions :]
+        return region
+
+    def take_back(self, mark: Mark) -> None:
+        """Remove what was built since, which must hold no jump out of it."""
+        del self.region.body[mark.instructions :]
+        self._forget(mark)
+
+    def _forget(self, mark: Mark) -> None:
+        while len(self._numbered) > mark.numbered:
+            self._numbered.popitem()
 
     # Instructions
 
@@ -152,12 +176,11 @@ class Builder:
 
     def _fill(self, region: Region, build: Callable[..., Produced]) -> Values | None:
         """Build into a nested region. Gives what `build` does, or None if that ended the region."""
-        outer, known = (self.region, self.closed, self.flags, self.location), len(self._numbered)
+        outer, start = (self.region, self.closed, self.flags, self.location), self.mark()
         self.region, self.closed = region, False
         values = as_values(build(*region.params))
         ended = self.closed
-        while len(self._numbered) > known:
-            self._numbered.popitem()
+        self._forget(start)
         self.region, self.closed, self.flags, self.location = outer
         return None if ended else values
 
@@ -223,17 +246,29 @@ class Builder:
         self.append(ops.RETURN, results)
 
     def call(self, name: str, build: Callable[..., Produced], *args: Value) -> Values:
-        """Call the helper that `build(builder, *parameters)` defines, so that a long expansion is written only once."""
+        """Call the helper that `build(builder, *parameters)` defines, so that a long expansion is written only once.
+
+        It must end whatever its arguments.
+        """
         if all(isinstance(arg, Const) for arg in args):
             return as_values(build(self, *args))
         types = tuple(arg.type for arg in args)
         key = (name, types, self.flags)
         if key not in self.helpers:
-            inner = Builder(types, self.rules)
-            inner.helpers, inner.flags = self.helpers, self.flags
+            inner = self.for_callee(types)
+            inner.flags = self.flags
             self.helpers[key] = inner.finish(name, build(inner, *inner.region.params))
-        helper = self.helpers[key]
-        return self.append(ops.CALL, args, helper.result_types, helper)
+        return self.call_function(self.helpers[key], args, always_ends=True)
+
+    def call_function(self, callee: Function, args: Values, always_ends: bool = False) -> Values:
+        """Only the caller can vouch that the loops in a function end, whatever its arguments."""
+        return self.append(callee.call_op(always_ends), args, callee.result_types, callee)
+
+    def for_callee(self, parameters: Sequence[Type]) -> Builder:
+        """A builder of another function of the same module. A rule for `return` is about the end of a thread."""
+        inner = Builder(parameters, {op: rule for op, rule in self.rules.items() if op is not ops.RETURN})
+        inner.helpers = self.helpers
+        return inner
 
     # Shorthands
 

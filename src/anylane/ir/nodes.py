@@ -7,6 +7,8 @@ The rules, which `verify` checks:
 - Constants and roots belong to no region, and any function may use them.
 - A handle is a root or an `element` of one. It never passes through a select, a region or a call, so every access
   knows its root.
+- Only the entry point asks for a thread's position, or has the ops of a graphics or ray tracing stage. It passes on
+  what its callees need. No function calls itself, even through others.
 - Nothing is changed once it is built: a pass makes a new module.
 """
 
@@ -23,7 +25,7 @@ import numpy as np
 from anylane.ir import semantics
 from anylane.ir.attributes import Role, TextureAccess
 from anylane.ir.interface import Interface, Kind, Resource, Size
-from anylane.ir.ops import BREAK, CALL, IF, LOAD, Op
+from anylane.ir.ops import BREAK, CALL, CALL_CONVERGENT, CALL_READING, CALL_WRITING, IF, LOAD, LOOP, RETURN, Op
 from anylane.ir.ports import Primitives
 from anylane.ir.types import HANDLE, Type
 
@@ -282,17 +284,61 @@ class Region:
                 for region in reversed(inst.regions):
                     pending += reversed(region.body)
 
+    def reach(self) -> list[Inst]:
+        """Every instruction that may run in it: its own, and once each those of the functions that it calls."""
+        own = list(self.walk())
+        return own + [inst for callee in _called_by(own) for inst in callee.instructions]
+
 
 @dataclass(frozen=True, eq=False)
 class Function:
-    """An entry point, or a helper that stands for an op which a target lacks.
-
-    A helper is pure: it reads no memory but tables, ends for all arguments, and has one `return`, at its end.
-    """
+    """An entry point, or code that is called. It takes and gives scalars, and reaches memory through any root."""
 
     name: str
     region: Region
     result_types: tuple[Type, ...] = ()
+
+    @cached_property
+    def instructions(self) -> tuple[Inst, ...]:
+        """Its own, without those of its callees."""
+        return tuple(self.region.walk())
+
+    @cached_property
+    def callees(self) -> tuple[Function, ...]:
+        """All that it calls, even through others, each after those that it calls."""
+        return _called_by(self.instructions)
+
+    @cached_property
+    def roots(self) -> tuple[Root, ...]:
+        """The variables and resources that it and its callees use, in order of first use."""
+        code = (inst for function in (*self.callees, self) for inst in function.instructions)
+        return tuple({arg: None for inst in code for arg in inst.args if isinstance(arg, Root)})
+
+    @cached_property
+    def returns(self) -> tuple[Inst, ...]:
+        return tuple([inst for inst in self.instructions if inst.op is RETURN])
+
+    @property
+    def returns_early(self) -> bool:
+        return self.returns != (self.region.terminator,)
+
+    @cached_property
+    def _effects(self) -> frozenset[Op]:
+        return frozenset([inst.op for inst in self.instructions if not inst.is_movable])
+
+    def call_op(self, always_ends: bool = False) -> Op:
+        """The op that calls it. A call that might never end cannot be pure, or threads would run it needlessly."""
+        if any(op.convergent for op in self._effects):
+            return CALL_CONVERGENT
+        if any(op.writes for op in self._effects):
+            return CALL_WRITING
+        may_not_end = LOOP in self._effects and not always_ends
+        return CALL_READING if may_not_end or any(op.reads for op in self._effects) else CALL
+
+
+def _called_by(code: Sequence[Inst]) -> tuple[Function, ...]:
+    direct = {inst.attr: None for inst in code if inst.op.calls}
+    return tuple({each: None for callee in direct for each in (*callee.callees, callee)})
 
 
 @dataclass(frozen=True, eq=False)
@@ -318,21 +364,12 @@ class Module:
 
     @cached_property
     def functions(self) -> tuple[Function, ...]:
-        """The entry and its helpers, each after those that it calls."""
-        ordered: dict[Function, None] = {}
-
-        def visit(function: Function) -> None:
-            for inst in function.region.walk():
-                if inst.op is CALL and inst.attr not in ordered:
-                    visit(inst.attr)
-            ordered[function] = None
-
-        visit(self.entry)
-        return tuple(ordered)
+        """Each comes after those that it calls, so the entry point is last."""
+        return (*self.entry.callees, self.entry)
 
     @cached_property
     def instructions(self) -> tuple[Inst, ...]:
-        return tuple([inst for function in self.functions for inst in function.region.walk()])
+        return tuple([inst for function in self.functions for inst in function.instructions])
 
     @cached_property
     def ops(self) -> frozenset[Op]:
@@ -342,14 +379,13 @@ class Module:
     def types(self) -> frozenset[Type]:
         return frozenset([value.type for inst in self.instructions for value in inst.args + inst.results])
 
-    @cached_property
+    @property
     def roots(self) -> tuple[Root, ...]:
-        """The variables and resources that the code uses, in order of first use."""
-        return tuple({arg: None for inst in self.instructions for arg in inst.args if isinstance(arg, Root)})
+        return self.entry.roots
 
     @cached_property
     def resources(self) -> tuple[Resource, ...]:
-        """Those that the code uses, likewise."""
+        """Those that the code uses, in order of first use."""
         return tuple(root.resource for root in self.roots if root.resource)
 
     @cached_property

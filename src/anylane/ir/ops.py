@@ -27,6 +27,7 @@ class Trait(Flag):
     """Depends on which threads reach it together, so it may not move across control flow."""
     NESTS = auto()
     """Holds regions."""
+    CALLS = auto()
     ENDS_REGION = auto()
     PER_THREAD = auto()
     """The result may differ between threads, whatever the operands."""
@@ -55,6 +56,7 @@ class Op:
         self.writes = Trait.WRITES in traits
         self.convergent = Trait.CONVERGENT in traits
         self.ends_region = Trait.ENDS_REGION in traits
+        self.calls = Trait.CALLS in traits
         self.commutative = Trait.COMMUTATIVE in traits
         self.converts = self.results in (("J",), ("C",), ("G",), ("U",))
         BY_NAME[name] = self
@@ -298,7 +300,16 @@ BREAK = Op("break", "... ->", traits=Trait.ENDS_REGION)
 CONTINUE = Op("continue", "... ->", traits=Trait.ENDS_REGION)
 """Starts the innermost loop's next iteration, and gives its parameters."""
 RETURN = Op("return", "... ->", traits=Trait.ENDS_REGION)
+"""Ends the function, and gives its results. In the entry point it ends the thread."""
 UNREACHABLE = Op("unreachable", "->", traits=Trait.ENDS_REGION)
 """Follows an `if` that no arm yields to, or a loop that never breaks."""
-CALL = Op("call", "... -> ...")
-"""Calls the helper `Function` in the attribute."""
+
+# Calls of the `Function` in the attribute. Threads that part in it meet again after the call. There is a row for each
+# degree of effect, so that a pass which only reads traits treats calls rightly. `Function.call_op` chooses among them.
+CALL = Op("call", "... -> ...", traits=Trait.CALLS)
+"""The callee reads nothing that may change, and ends whatever its arguments."""
+CALL_READING = Op("call_reading", "... -> ...", traits=CALL.traits | Trait.READS)
+CALL_WRITING = Op("call_writing", "... -> ...", traits=CALL_READING.traits | Trait.WRITES)
+CALL_CONVERGENT = Op("call_convergent", "... -> ...", traits=CALL_WRITING.traits | Trait.CONVERGENT)
+CALLS = (CALL, CALL_READING, CALL_WRITING, CALL_CONVERGENT)
+"""Each allows all that those before it do."""

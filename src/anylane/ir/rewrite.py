@@ -37,28 +37,43 @@ class Rewriter:
         self._rules = rules
         self._shared: set[Inst | Value] = set()
         self._helpers: dict[Hashable, Function] = {}
-        self._rewrites = None if rewrites is None else frozenset([*rewrites, ops.CALL])
+        self._rewrites = None if rewrites is None else frozenset([*rewrites, *ops.CALLS])
+        self.within = module.entry
+        """The old function whose code is being copied."""
 
     def run(self) -> Module:
-        return replace(self.module, entry=self.function(self.module.entry))
+        entry = self.module.entry
+        self.b = Builder(self.types([parameter.type for parameter in entry.region.params]), self._rules)
+        self.b.helpers = self._helpers
+        self.bind(entry.region.params, self.b.region.params)
+        self.begin()
+        self.region(entry.region)
+        return replace(self.module, entry=self.b.finish(entry.name))
 
-    def function(self, function: Function) -> Function:
+    def callee(self, function: Function) -> Function:
+        """What a function that is called becomes. It is rebuilt when its first call is."""
         if function not in self._helpers:
-            outer, region = self.b, function.region
-            self.b = Builder(self.types([parameter.type for parameter in region.params]), self._rules)
-            self.b.helpers = self._helpers
-            self.bind(region.params, self.b.region.params)
-            if function is self.module.entry:
-                self.begin()
-            self._helpers[function] = self.b.finish(function.name, self.region(region))
-            self.b = outer
+            outer, (parameters, results) = (self.b, self.within), self.signature(function)
+            self.b, self.within = self.b.for_callee(self.types([each.type for each in parameters])), function
+            self.bind(parameters, self.b.region.params)
+            self.region(function.region)
+            self._helpers[function] = Function(function.name, self.b.region, tuple(self.types(results)))
+            self.b, self.within = outer
         return self._helpers[function]
+
+    def signature(self, function: Function) -> tuple[Sequence[Value], Sequence[Type]]:
+        """Those of a callee's old parameters and result types that it keeps."""
+        return function.region.params, function.result_types
+
+    def leave(self, inst: Inst) -> None:
+        """Build what stands for a callee's `return`. Only the entry point's come to `rewrite` and to rules."""
+        self.b.return_(*self.lookup(inst.args))
 
     def begin(self) -> None:
         """Build what comes before the entry point's own code."""
 
     def region(self, region: Region) -> Values:
-        """Rebuild a region into the current one, and give what it yields, or a helper's results."""
+        """Rebuild a region into the current one, and give what it yields."""
         return self.copy(region.body)
 
     def copy(self, code: Sequence[Inst]) -> Values:
@@ -67,9 +82,12 @@ class Rewriter:
         for inst in code:
             if b.closed:
                 break
-            if inst.op is ops.YIELD or (inst.op is ops.RETURN and inst.args):
+            if inst.op is ops.YIELD:
                 return self.lookup(inst.args)
             b.flags, b.location = inst.flags, inst.location
+            if inst.op is ops.RETURN and self.within is not self.module.entry:
+                self.leave(inst)
+                break
             results: Produced
             if rewrites is None or inst.op in rewrites:
                 results = self.rewrite(inst)
@@ -103,8 +121,8 @@ class Rewriter:
             return b.if_(args[0], lambda: self.region(then), lambda: self.region(otherwise), like)
         if op is ops.LOOP:
             return self._copy_loop(inst, args)
-        if op is ops.CALL:
-            return b.append(op, args, types, self.function(inst.attr))
+        if op.calls:
+            return b.call_function(self.callee(inst.attr), args, always_ends=op.pure)
         same = args == inst.args and b.flags == inst.flags and tuple(types) == inst.types
         if same and op not in b.rules and self._share(inst):
             return b.keep(inst)

@@ -25,7 +25,7 @@ TYPES_OF |= {type.text: (type,) for type in Type}
 ATTRIBUTES: dict[Op, type] = {
     ops.BUILTIN: Position,
     ops.LENGTH: int,
-    ops.CALL: Function,
+    **dict.fromkeys(ops.CALLS, Function),
     **dict.fromkeys(ops.PORT_OPS, Port),
     **dict.fromkeys(rays.VALUE_OPS, rays.RayValue),
     **dict.fromkeys((ops.LOAD, ops.UNIFORM_LOAD, ops.STORE, ops.ATOMIC, ops.COMPARE_EXCHANGE), Access),
@@ -34,6 +34,9 @@ ATTRIBUTES: dict[Op, type] = {
     **{op: TextureAccess for name, op in ops.BY_NAME.items() if name.startswith("texture_")},
 }
 """The class of the attribute of each op that has one."""
+
+ENTRY_ONLY = frozenset([ops.BUILTIN, *ops.PORT_OPS, *ops.FRAGMENT_OPS, *ops.STAGE_OF, *rays.PIPELINE_OPS])
+"""The ops that no callee may have."""
 
 WITH_AXES = (Builtin.LOCAL_ID, Builtin.GROUP_ID, Builtin.GLOBAL_ID, Builtin.NUM_GROUPS, Builtin.NUM_THREADS)
 

@@ -12,7 +12,7 @@ from anylane.ir.interface import Kind
 from anylane.ir.nodes import Const, Function, Inst, Module, Region, Root, Space, Value
 from anylane.ir.ops import Op
 from anylane.ir.ports import Port
-from anylane.ir.signatures import ATTRIBUTES, WITH_AXES, matches
+from anylane.ir.signatures import ATTRIBUTES, ENTRY_ONLY, WITH_AXES, matches
 from anylane.ir.text.printer import format_instruction
 from anylane.ir.types import HANDLE, I1, I32, Type
 
@@ -85,7 +85,7 @@ class _Verifier:
                 _require(position == len(region.body) - 1, "a terminator must end its region")
                 self._check_terminator(region, targets)
             if self._function is not self._module.entry:
-                self._check_in_helper(inst)
+                _require(inst.op not in ENTRY_ONLY, "only the entry point has it")
             self._check_nested(inst, targets)
             self._define(inst.results, inst)
         while len(self._visible) > visible:
@@ -141,13 +141,6 @@ class _Verifier:
             return
         _require(inst.op in targets, "there is nothing here for it to end")
         _require(_types(inst.args) == targets[inst.op], f"it must give {targets[inst.op]}")
-
-    def _check_in_helper(self, inst: Inst) -> None:
-        op = inst.op
-        reads_table = op is ops.LOAD and inst.root.space is Space.TABLE
-        _require(op.pure or inst.regions or op.ends_region or reads_table, "a helper must be pure")
-        _require(op not in (ops.BUILTIN, ops.INPUT), "a helper cannot ask for a thread's position or inputs")
-        _require(op is not ops.RETURN or inst is self._function.region.terminator, "a helper returns only at its end")
 
 
 def _never_finishes(inst: Inst) -> bool:
@@ -235,9 +228,11 @@ def _check_ray_value(inst: Inst) -> None:
 
 
 def _check_call(inst: Inst) -> None:
-    helper: Function = inst.attr
-    fits = _types(inst.args) == _types(helper.region.params) and inst.types == helper.result_types
-    _require(fits, "the types differ from the helper's")
+    callee: Function = inst.attr
+    fits = _types(inst.args) == _types(callee.region.params) and inst.types == callee.result_types
+    _require(fits, "the types differ from the callee's")
+    least = callee.call_op(always_ends=True)
+    _require(least.traits in inst.op.traits, f"the callee's effects need `{least}`")
 
 
 _CHECK_OF_ATTRIBUTE = {

@@ -10,7 +10,7 @@ from itertools import pairwise
 from anylane.ir import F32, F64, I32, Access, Root, Space, Type
 from anylane.mathlib.coefficients import TWO_OVER_PI
 from anylane.mathlib.floats import BIAS, FRACTION_BITS, exact_sum, high_and_low, nearest_integer, pieces, settled
-from anylane.mathlib.terms import Term, fma, select, unless
+from anylane.mathlib.terms import Term, called, fma, select, unless
 
 HALF_PI = 1 / TWO_OVER_PI
 
@@ -42,7 +42,7 @@ def quarter_turns(angle: Term) -> list[Term]:
         huge = 2.0 ** (precision // 2)
     for piece in (*leading, last):
         remainder = settled(fma(k.to_float(type), -piece, remainder))
-    return unless(angle >= huge, [k, remainder], lambda: _reduce_huge(angle))
+    return unless(angle >= huge, [k, remainder], lambda: called(_reduce_huge, angle))
 
 
 def _reduce_huge(angle: Term) -> list[Term]:

@@ -126,6 +126,15 @@ def select(condition: Term, then: Like, otherwise: Like) -> Term:
     return _apply(ops.SELECT, condition, then, otherwise)
 
 
+def called(function: Callable[[Term], Sequence[Term]], x: Term) -> list[Term]:
+    """`function(x)` as a call, so that a long formula is compiled once however often it is used."""
+
+    def build(b: Builder, parameter: Value) -> list[Value]:
+        return [term.value for term in function(Term(b, parameter, x.loose, x.has_ldexp))]
+
+    return [x.wrap(result) for result in x.b.call(f"{function.__name__.lstrip('_')}_{x.type}", build, x.value)]
+
+
 def unless(rare: Term, usual: Sequence[Term], instead: Callable[[], Sequence[Term]]) -> list[Term]:
     """The usual values, or others that cost nothing to SIMD lanes while the condition holds for none of them."""
 

@@ -17,7 +17,7 @@ from anylane.frontends.rules.record import STATE, WORD, build_function, offset_o
 from anylane.frontends.rules.scan import Request
 from anylane.ir import Inst, ops
 from anylane.mathlib import expand_maths
-from anylane.passes.cleanup.inline import inline_helpers
+from anylane.passes.cleanup.inline import inline_all
 from anylane.runtime.cpu.jit import compile_and_load, compile_cached
 
 NativeFunction = Callable[[int, float], int]
@@ -49,7 +49,7 @@ class _Writer(ThreadWriter):
 
 
 def _text(rules: RuleSet, request: Request, name: str) -> str:
-    module = inline_helpers(expand_maths(build_function(rules, request)))
+    module = inline_all(expand_maths(build_function(rules, request)))
     body = _Writer().function(module.entry, [_NOW])
     return f"define i64 @{name}({_STATE}, {_NOW}) nounwind {{\n{body}\n}}\n"
 

@@ -66,6 +66,11 @@ def constant(value: Const) -> Term:
     return integer(value.signed, type.text)
 
 
+def struct_of(terms: Sequence[Term]) -> str:
+    """The type in which a function of ours gives its results."""
+    return f"{{{', '.join(term.type for term in terms)}}}" if terms else "void"
+
+
 def string(data: bytes) -> str:
     return f'[{len(data)} x i8] c"' + "".join([f"\\{byte:02X}" for byte in data]) + '"'
 
@@ -88,6 +93,7 @@ class Code:
         self._numbers = itertools.count()
         self._body: Lines = []
         self._lines = self._body
+        self.parameters: list[Term] = []
         self.block = ""
         self.start(self.label("entry"))
         self.entry = self.gap()
@@ -98,6 +104,14 @@ class Code:
                 yield from [line] if isinstance(line, str) else flatten(line)
 
         return "\n".join(flatten(self._body))
+
+    def parameter(self, element: str, lanes: int = 0) -> Term:
+        self.parameters.append(Term(f"%p{len(self.parameters)}", element, lanes))
+        return self.parameters[-1]
+
+    def definition(self, prefix: str, name: str, attributes: str) -> str:
+        """The whole function. `prefix` ends with the type of its result."""
+        return f"define {prefix} @{name}({', '.join(map(str, self.parameters))}) {attributes} {{\n{self.render()}\n}}"
 
     def gap(self) -> Lines:
         """A place here for straight-line code that turns out to be needed later."""
@@ -137,6 +151,21 @@ class Code:
     def call(self, name: str, result: Term, *args: Term | str) -> Term:
         """Call a function whose result has the type of `result`."""
         return self.assign(result.element, result.lanes, f"call {result.type} @{name}({', '.join(map(str, args))})")
+
+    def call_function(self, name: str, results: Sequence[Term], args: Sequence[Term]) -> list[Term]:
+        """Call a function of ours, whose results have the types of `results`."""
+        text = f"call fastcc {struct_of(results)} @{name}({', '.join(map(str, args))})"
+        if not results:
+            self.do(text)
+            return []
+        whole = self.assign(struct_of(results), 0, text)
+        return [self.assign(*term[1:], f"extractvalue {whole}, {place}") for place, term in enumerate(results)]
+
+    def return_(self, results: Sequence[Term]) -> None:
+        whole = Term("poison" if results else "", struct_of(results))
+        for place, term in enumerate(results):
+            whole = self.assign(whole.element, 0, f"insertvalue {whole}, {term}, {place}")
+        self.do(f"ret {whole}".rstrip())
 
     def extract(self, vector: Term, lane: Term) -> Term:
         return self.assign(vector.element, 0, f"extractelement {vector}, {lane}")

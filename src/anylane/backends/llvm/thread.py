@@ -1,7 +1,7 @@
 """Writes scalar LLVM for one thread at a time: structured control flow becomes branches and phis.
 
 A subclass says where each root lives (`address`), and adds to `spellings` the ops that only its target can give a
-meaning to, such as builtins and barriers. Maths must be expanded and helpers inlined beforehand.
+meaning to, such as builtins, barriers and calls. Maths must be expanded beforehand.
 """
 
 from __future__ import annotations
@@ -46,7 +46,7 @@ class ThreadWriter(ABC):
         self._joins: dict[Op, _Join] = {}
 
     def function(self, function: Function, parameters: Sequence[Term] = ()) -> str:
-        """The text between the braces of a function that gives one result or none."""
+        """The text between the braces of a function."""
         self._terms.update(zip(function.region.params, parameters, strict=True))
         self.region(function.region)
         return self.code.render()
@@ -132,4 +132,4 @@ class ThreadWriter(ABC):
                 self.code.do(f"{phi.text} = phi {phi.type} {incoming}")
 
     def _return(self, inst: Inst) -> None:
-        self.code.do(f"ret {self.term(inst.args[0]) if inst.args else 'void'}")
+        self.code.return_([self.term(arg) for arg in inst.args])

@@ -18,6 +18,7 @@ from anylane.backends.spirv.stages import stage_of
 from anylane.backends.spirv.writer import Writer
 from anylane.errors import OwnFaults
 from anylane.ir import Module
+from anylane.passes.cleanup.inline import inline_where
 from anylane.passes.threads.carried_results import carry_loop_results
 
 
@@ -26,7 +27,7 @@ def emit(module: Module, target: Target, launch: Launch | None = None) -> Output
     check_target(target)
     stage = stage_of(module)
     launch = launch or Launch()
-    lowered, fields = lower(module, target, launch, stage)
+    lowered, fields = lower(inline_where(module, lambda call: not call.op.pure), target, launch, stage)
     if target.loses_loop_results:
         lowered = carry_loop_results(lowered)
     resources = lowered.resources

@@ -19,6 +19,7 @@ from anylane.backends.wgsl.writer import write_module
 from anylane.errors import OwnFaults
 from anylane.ir import Module
 from anylane.ir.rays import refuse_rays
+from anylane.passes.cleanup.inline import inline_collectives
 
 
 @OwnFaults()
@@ -26,7 +27,7 @@ def emit(module: Module, target: Target, launch: Launch | None = None) -> Output
     target = with_standard_names(target)
     check_target(target)
     refuse_rays(module, "WebGPU")
-    lowered, fields = lower(module, target, launch or Launch())
+    lowered, fields = lower(inline_collectives(module), target, launch or Launch())
     scope = Scope(lowered, target.formats)
     resources = lowered.resources
     if launch and launch.group is not None:

@@ -172,7 +172,7 @@ class Expressions:
 
     def _helper(self, inst: Inst) -> Expr:
         signature = self._scope.helpers[inst.attr]
-        return call(signature.name, signature.results[0], *map(self.spell, inst.args, signature.parameters))
+        return call(signature.name, signature.type, *map(self.spell, inst.args, signature.parameters))
 
     def _subgroup(self, inst: Inst) -> Expr:
         value = inst.args[0]
@@ -206,7 +206,7 @@ _SPECIAL: dict[Op, Callable[[Expressions, Inst], Expr]] = {
     ops.BITCAST: Expressions._bitcast,
     ops.BUILTIN: Expressions._builtin,
     ops.INPUT: Expressions._input,
-    ops.CALL: Expressions._helper,
+    **dict.fromkeys(ops.CALLS, Expressions._helper),
     **dict.fromkeys((ops.BALLOT, ops.BROADCAST_FIRST, ops.SHUFFLE, *SCANS), Expressions._subgroup),
     **dict.fromkeys((ops.ATOMIC, ops.COMPARE_EXCHANGE), Expressions._atomic),
     ops.UNIFORM_LOAD: Expressions._uniform_load,

@@ -13,7 +13,7 @@ from anylane.backends.wgsl.ports import BUILTINS, Struct
 from anylane.backends.wgsl.spellings import INPUTS
 from anylane.backends.wgsl.syntax import COMPONENTS, vector_type
 from anylane.backends.wgsl.textures import Opaque, describe
-from anylane.ir import Function, Module, Root, ops
+from anylane.ir import Function, Module, Root, Value, ops
 from anylane.passes.analysis.accesses import accesses_by_root
 
 
@@ -23,13 +23,14 @@ class Signature:
     def __init__(self, helper: Function, typing: Typing, names: Names) -> None:
         self.name = names.claim(helper.name, "helper")
         self.parameters = [typing.of(value) for value in helper.region.params]
-        self.results = [typing.of(value) for value in helper.region.terminator.args]
+        given = helper.returns[0].args if helper.returns else map(Value, helper.result_types)
+        self.results = [typing.of(value) for value in given]
         self.is_struct = len(set(self.results)) > 1 or len(self.results) > len(COMPONENTS)
         if self.is_struct:
             self.type = names.claim(f"{self.name}_Results")
             self.fields = [f"r{place}" for place in range(len(self.results))]
         else:
-            self.type = vector_type(self.results[0], len(self.results))
+            self.type = vector_type(self.results[0], len(self.results)) if self.results else ""
             self.fields = list(COMPONENTS[: len(self.results)])
 
 
@@ -46,7 +47,7 @@ class Scope:
             for root in module.roots
             if root not in arrays
         }
-        self.helpers = {helper: Signature(helper, self.typing, names) for helper in module.functions[:-1]}
+        self.helpers = {helper: Signature(helper, self.typing, names) for helper in module.entry.callees}
         used = {inst.attr.builtin for inst in module.instructions if inst.op is ops.BUILTIN}
         self.inputs = {builtin: names.claim(input.name) for builtin, input in INPUTS.items() if builtin in used}
         is_graphics = module.interface.stage in BUILTINS

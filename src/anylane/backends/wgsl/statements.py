@@ -141,7 +141,7 @@ class Body:
         else:
             spelt = self._expressions.result(inst)
         whole = Expr(self._names.claim(inst.results[0].name), spelt.type)
-        if inst.op is ops.CALL:
+        if inst.op.calls:
             signature = self._scope.helpers[inst.attr]
             parts = [
                 Expr(f"{whole}.{field}", type) for field, type in zip(signature.fields, signature.results, strict=True)
@@ -185,7 +185,8 @@ class Body:
 
     def _return(self, inst: Inst) -> Lines:
         if not inst.args:
-            outputs = [struct.variable for struct in self._scope.ports[1:] if struct.fields]
+            is_entry = self._function is self._scope.module.entry
+            outputs = [struct.variable for struct in self._scope.ports[1:] if struct.fields and is_entry]
             return [" ".join(["return", *outputs]) + ";"]
         signature = self._scope.helpers[self._function]
         results = list(map(self._spell, inst.args, signature.results))

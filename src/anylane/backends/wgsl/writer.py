@@ -80,4 +80,8 @@ def _helper(helper: Function, scope: Scope) -> Iterator[str]:
         fields = [f"{name}: {type}," for name, type in zip(signature.fields, signature.results, strict=True)]
         yield "\n".join(block(f"struct {signature.type}", fields))
     parameters = ", ".join(f"{parameter}: {parameter.type}" for parameter in body.parameters)
-    yield "\n".join(block(f"fn {signature.name}({parameters}) -> {signature.type}", body.lines()))
+    header, lines = f"fn {signature.name}({parameters})", body.lines()
+    if signature.results:
+        header += f" -> {signature.type}"
+        lines += [] if lines[-1].startswith("return") else [f"return {signature.type}();"]
+    yield "\n".join(block(header, lines))

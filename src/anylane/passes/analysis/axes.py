@@ -16,15 +16,17 @@ class Axes:
         """The axes along which a value changes."""
         self.leaping: dict[Value, set[int]] = defaultdict(set)
         """Those of them along which it changes in large steps."""
-        for inst in module.instructions:
-            self._visit(inst)
+        for function in reversed(module.functions):
+            for inst in function.instructions:
+                self._visit(inst)
 
     def _visit(self, inst: Inst) -> None:
         moving, leaping = self.moving, self.leaping
         if inst.op is ops.BUILTIN and inst.attr.builtin in (Builtin.GLOBAL_ID, Builtin.LOCAL_ID):
             moving[inst.result] = {inst.attr.axis}
-        elif inst.op is ops.LOOP:
-            for parameter, first in zip(inst.regions[0].params, inst.args, strict=True):
+        elif inst.op is ops.LOOP or inst.op.calls:
+            region = inst.attr.region if inst.op.calls else inst.regions[0]
+            for parameter, first in zip(region.params, inst.args, strict=True):
                 moving[parameter], leaping[parameter] = moving[first], leaping[first]
         elif inst.op.evaluate:
             args = inst.args[1:] if inst.op is ops.SELECT else inst.args

@@ -1,7 +1,7 @@
 """Finds how widely each value is shared between threads, and which threads reach each instruction together.
 
 This is divergence analysis on structured SSA, where control dependence shows only in the results of regions. It starts
-from "all uniform" and goes round each loop until nothing rises.
+from "all uniform" and goes round each loop until nothing rises. A function is analysed once for all its calls.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
-from anylane.ir import Builtin, Inst, Module, Region, Space, Trait, Value, ops
+from anylane.ir import Builtin, Function, Inst, Module, Region, Space, Trait, Value, ops
 
 
 class Spread(IntEnum):
@@ -56,7 +56,7 @@ class Jumps:
 
 
 class Uniformity:
-    """The analysis of a module's entry point.
+    """The analysis of a module.
 
     A value's spread is among the threads that compute it together. So the counter of a loop that threads leave at
     different times is uniform inside it, and its final value is not.
@@ -68,10 +68,16 @@ class Uniformity:
         self._exits: dict[Inst, Spread] = {}
         self._leaving: dict[Inst, Jumps] = {}
         self._loop_jumps: list[Inst] = []
+        self._entered: dict[Function, Spread] = {}
+        self.results = {function: tuple(map(Value, function.result_types)) for function in module.functions}
+        """Stand-ins for what each function gives, at the worst of its calls."""
+        self._awaited: set[Function] = set()
+        """The functions on whose results a caller's spreads depend."""
         self._changed = True
         while self._changed:
             self._changed = False
-            self._visit(module.entry.region, Spread.GROUP)
+            for function in reversed(module.functions):
+                self._visit_function(function)
 
     def of(self, value: Value) -> Spread:
         return self._values.get(value, _GROUP)
@@ -91,6 +97,23 @@ class Uniformity:
     def _worst(self, values: Iterable[Value]) -> Spread:
         return max(filter(None, map(self._values.get, values)), default=_GROUP)
 
+    def _visit_function(self, function: Function) -> None:
+        results = self.results[function]
+        before = list(map(self.of, results))
+        jumps = self._visit(function.region, self._entered.get(function, _GROUP))
+        self._merge(results, function.returns, jumps.returns or _GROUP)
+        self._changed |= function in self._awaited and before != list(map(self.of, results))
+
+    def _visit_call(self, inst: Inst, control: Spread) -> None:
+        callee: Function = inst.attr
+        self._entered[callee] = max(control, self._entered.get(callee, _GROUP))
+        self._merge(callee.region.params, [inst], _GROUP)
+        if inst.op.pure:
+            self._values.update(dict.fromkeys(inst.results, self._worst(inst.args)))
+        else:
+            self._awaited.add(callee)
+            self._values.update(zip(inst.results, map(self.of, self.results[callee]), strict=True))
+
     def _visit(self, region: Region, outside: Spread) -> Jumps:
         jumps = Jumps()
         parted = Spread.GROUP
@@ -108,6 +131,8 @@ class Uniformity:
                 jumps.add(Jumps(breaks=parted) if inst.op is ops.BREAK else Jumps(continues=parted), parted)
             elif inst.op is ops.RETURN:
                 jumps.add(Jumps(returns=parted), parted)
+            elif inst.op.calls:
+                self._visit_call(inst, control)
             elif inst.results and (spread := self._result_spread(inst)):
                 self._values.update(dict.fromkeys(inst.results, spread))
         return jumps

@@ -1,7 +1,7 @@
 """Removes what no effect depends on, by marking from the effects (Cytron et al. 1991, section 7.1).
 
-That covers unused results of regions, loop parameters that only feed themselves, whole branches and loops, and stores
-to variables that nothing reads.
+That covers unused results of regions, loop parameters that only feed themselves, whole branches and loops, stores to
+variables that nothing reads, and the parameters and results of functions.
 """
 
 from __future__ import annotations
@@ -9,9 +9,24 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from anylane.ir import Const, Inst, Module, Op, Produced, Region, Rewriter, Root, Space, Value, Values, ops
+from anylane.ir import (
+    Const,
+    Function,
+    Inst,
+    Module,
+    Op,
+    Produced,
+    Region,
+    Rewriter,
+    Root,
+    Space,
+    Type,
+    Value,
+    Values,
+    ops,
+)
 
-_PASS_VALUES = frozenset([ops.LOOP, ops.YIELD, ops.BREAK, ops.CONTINUE])
+_PASS_VALUES = frozenset([ops.LOOP, ops.YIELD, ops.BREAK, ops.CONTINUE, ops.RETURN, *ops.CALLS])
 """Each of their operands is needed only if the value that it becomes is."""
 
 
@@ -27,9 +42,13 @@ class _Liveness:
         self._parents: dict[Inst, Inst | None] = {}
         self._effects: list[Inst | Value] = []
         self._read = {inst.root for inst in module.instructions if inst.op.reads and inst.op.operands[0] == "handle"}
+        self.results = {function: tuple(map(Value, function.result_types)) for function in module.functions}
+        """Stand-ins for what each function gives, which are live if any call's results are."""
         for function in module.functions:
             self._visit(function.region, None, None)
-            self._effects += function.region.params
+            for end in function.returns:
+                self._flow(end, self.results[function])
+        self._effects += module.entry.region.params
         self.live = self._mark()
         self.touched: set[Inst] = set()
         """The instructions that are dead in whole or in part, and all that hold them."""
@@ -41,6 +60,8 @@ class _Liveness:
 
     def _has_dead(self, inst: Inst) -> bool:
         if inst.regions and not self.live.issuperset(inst.results + inst.regions[0].params):
+            return True
+        if inst.op.calls and not self.live.issuperset(inst.attr.region.params + self.results[inst.attr]):
             return True
         return inst not in self.live and not inst.op.ends_region
 
@@ -59,6 +80,9 @@ class _Liveness:
                 self._flow(inst, loop.results if op is ops.BREAK else loop.regions[0].params)
             elif op is ops.RETURN or (op.writes and not self._is_unread_store(inst)):
                 self._effects.append(inst)
+            if op.calls:
+                for result, given in zip(inst.results, self.results[inst.attr], strict=True):
+                    self._needs[result].append(given)
             for nested in inst.regions:
                 self._visit(nested, inst, inst if op is ops.LOOP else loop)
 
@@ -81,6 +105,10 @@ class _Liveness:
             pending += self._needs.get(item, ())
             if isinstance(item, Inst):
                 pending += () if item.op in _PASS_VALUES else item.args
+                if item.op.calls:
+                    # An argument is needed once both the call and its parameter are.
+                    for parameter, arg in zip(item.attr.region.params, item.args, strict=True):
+                        (pending if parameter in live else self._needs[parameter]).append(arg)
             if owner := self._parents[item] if isinstance(item, Inst) else item.inst:
                 pending.append(owner)
         return live
@@ -89,7 +117,7 @@ class _Liveness:
 class _Sweep(Rewriter):
     def __init__(self, module: Module, liveness: _Liveness) -> None:
         super().__init__(module, rewrites=[ops.BREAK, ops.CONTINUE])
-        self._live, self._touched = liveness.live, liveness.touched
+        self._live, self._touched, self._results = liveness.live, liveness.touched, liveness.results
         self._loop: Inst | None = None
 
     def region(self, region: Region) -> Values:
@@ -98,7 +126,15 @@ class _Sweep(Rewriter):
     def can_keep(self, nest: Inst, rewrites: frozenset[Op]) -> bool:
         """Its jumps are as they were unless they leave a loop that is being rebuilt."""
         jumps = rewrites if nest.op is ops.IF and self._loop and not self._is_whole(self._loop) else frozenset()
-        return nest not in self._touched and super().can_keep(nest, jumps | {ops.CALL})
+        returns = [] if self._live.issuperset(self._results[self.within]) else [ops.RETURN]
+        return nest not in self._touched and super().can_keep(nest, jumps.union(returns, ops.CALLS))
+
+    def signature(self, function: Function) -> tuple[Sequence[Value], Sequence[Type]]:
+        parameters = [parameter for parameter in function.region.params if parameter in self._live]
+        return parameters, [result.type for result in self._results[function] if result in self._live]
+
+    def leave(self, inst: Inst) -> None:
+        self.b.return_(*self._passed(inst.args, self._results[self.within]))
 
     def _is_whole(self, loop: Inst) -> bool:
         return self._live.issuperset(loop.results + loop.regions[0].params)
@@ -119,9 +155,16 @@ class _Sweep(Rewriter):
             assert self._loop
             targets = self._loop.results if inst.op is ops.BREAK else self._loop.regions[0].params
             self.b.append(inst.op, self._passed(inst.args, targets))
+        elif inst.op.calls:
+            self._sweep_call(inst)
         else:
             return super().rewrite(inst)
         return None
+
+    def _sweep_call(self, inst: Inst) -> None:
+        args, given = self._passed(inst.args, inst.attr.region.params), self._results[inst.attr]
+        results = self.b.call_function(self.callee(inst.attr), args, always_ends=inst.op.pure)
+        self.bind([old for old, each in zip(inst.results, given, strict=True) if each in self._live], results)
 
     def _sweep_if(self, inst: Inst) -> None:
         def arm(region: Region) -> Values:

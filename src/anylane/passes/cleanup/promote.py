@@ -30,13 +30,15 @@ class _Cell(NamedTuple):
 def promote_variables(module: Module) -> Module:
     types: dict[_Cell, Type] = {}
     in_memory: set[Root] = set()
+    # A callee has no way to the values of its caller, nor to those of its own last call.
+    in_callees = {inst for callee in module.entry.callees for inst in callee.instructions}
     folds = False
     for inst in module.instructions:
         if inst.op in ops.ACCESSES and inst.root.space in (Space.PRIVATE, Space.TABLE):
             cells = _cells(inst)
             if inst.root.space is Space.TABLE:
                 folds |= bool(cells)
-            elif cells:
+            elif cells and inst not in in_callees:
                 types |= dict.fromkeys([cell for cell in cells if cell.inside], scalars_of(inst)[0].type)
             else:
                 in_memory.add(inst.root)

@@ -26,6 +26,7 @@ from anylane.ir import (
     apply_rules,
     ops,
 )
+from anylane.passes.cleanup.inline import inline_collectives
 from anylane.passes.numbers.arithmetic import bit_count_in_words, high_product, only_for
 from anylane.passes.numbers.retyping import Retyper
 from anylane.passes.numbers.word_pairs import BIT_OPS
@@ -35,7 +36,9 @@ _NARROW = (I8, I16)
 
 
 def widen_narrow_integers(module: Module) -> Module:
-    return module if module.types.isdisjoint(_NARROW) else _Widener(apply_rules(module, _IN_WORDS)).run()
+    if module.types.isdisjoint(_NARROW):
+        return module
+    return _Widener(apply_rules(inline_collectives(module), _IN_WORDS)).run()
 
 
 _IN_WORDS = {

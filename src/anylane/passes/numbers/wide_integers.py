@@ -32,6 +32,7 @@ from anylane.ir import (
     ops,
 )
 from anylane.passes.cleanup.dead_code import remove_dead_code
+from anylane.passes.cleanup.inline import inline_collectives
 from anylane.passes.numbers import word_pairs as pairs
 from anylane.passes.numbers.arithmetic import high_product, only_for
 from anylane.passes.numbers.narrow_floats import widen_float_arithmetic
@@ -42,7 +43,7 @@ from anylane.passes.subgroups.native import SUBGROUP_RULES
 def split_wide_integers(module: Module) -> Module:
     if I64 not in module.types:
         return module
-    module = apply_rules(widen_float_arithmetic(module, BF16), _SIMPLIFIED)
+    module = apply_rules(widen_float_arithmetic(inline_collectives(module), BF16), _SIMPLIFIED)
     return remove_dead_code(_Splitter(module).run())
 
 

@@ -57,7 +57,7 @@ class _Emulator(OwnSubgroups):
         self._votes = Root("lane_votes", Space.SHARED, _word_count(whole_subgroups) * I32.size)
         self._next_shuffle = {
             first: second
-            for first, second in pairwise(module.instructions)
+            for first, second in pairwise(self.module.instructions)
             if first.op is second.op is ops.SHUFFLE and first.args[0] is second.args[0]
         }
         self._later_shuffles = set(self._next_shuffle.values())

@@ -23,6 +23,7 @@ from anylane.ir.semantics import Array
 from anylane.passes.analysis.accesses import scalars_of
 from anylane.passes.analysis.rehearsal import Rehearsal, Source, TooLong, is_linear
 from anylane.passes.analysis.unordered import BARRIERS, CONFLICTS, USES, UnorderedAccesses, Use
+from anylane.passes.cleanup.inline import inline_where
 
 _PLACING = (Role.COORDINATE, Role.LAYER, Role.LEVEL, Role.SAMPLE)
 _MOST_TERMS = 32
@@ -41,15 +42,17 @@ def keep_waves_in_step(module: Module, barrier: Op, thorough: bool = False, alia
     """
     if module.interface.stage != "compute" or prod(module.group_size) == 1:
         return module
-    unordered = UnorderedAccesses(module, aliased)
+    # The search must see every access in its place. If it adds no barrier, the calls can stay.
+    whole = inline_where(module, lambda call: not call.op.pure)
+    unordered = UnorderedAccesses(whole, aliased)
     if not unordered.paired:
         return module
-    search = _Search(module, unordered, thorough)
+    search = _Search(whole, unordered, thorough)
     try:
         search.run()
     except TooLong:
         search.assume_the_worst()
-    return _Inserter(module, barrier, search.fences).run() if search.fences else module
+    return _Inserter(whole, barrier, search.fences).run() if search.fences else module
 
 
 def _coordinates(access: Inst) -> list[Value]:

@@ -29,6 +29,7 @@ from anylane.ir import (
     identity,
     ops,
 )
+from anylane.passes.cleanup.inline import inline_collectives
 from anylane.passes.subgroups.lanes import ballot, from_words, to_words
 
 _ARITHMETIC = (ops.ADD, ops.MUL, ops.FADD, ops.FMUL)
@@ -39,7 +40,7 @@ _DIGIT_BITS = 24
 
 
 def lower_subgroup_ops(module: Module) -> Module:
-    return apply_rules(module, SUBGROUP_RULES)
+    return apply_rules(inline_collectives(module), SUBGROUP_RULES)
 
 
 def _wordwise(b: Builder, x: Value, build: Callable[[Value], Value]) -> Value:

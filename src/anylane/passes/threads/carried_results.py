@@ -7,9 +7,12 @@ Lavapipe 22 goes on running a loop for all lanes under a mask, so a load then ov
 from __future__ import annotations
 
 from anylane.ir import FALSE, TRUE, Const, Inst, Module, Produced, Rewriter, Value, Values, ops
+from anylane.passes.cleanup.inline import inline_where
 
 
 def carry_loop_results(module: Module) -> Module:
+    # The driver would turn a `return` into the `break` that it gets wrong.
+    module = inline_where(module, lambda call: call.attr.returns_early)
     loops = {inst for inst in module.instructions if inst.op is ops.LOOP and _gives_what_it_read(inst)}
     return _Carrier(module, loops).run() if loops else module
 

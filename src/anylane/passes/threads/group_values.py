@@ -18,6 +18,7 @@ from anylane.ir import (
     apply_rules,
     ops,
 )
+from anylane.passes.cleanup.inline import inline_collectives
 
 _ZERO, _ONE = Const(I32, 0), Const(I32, 1)
 
@@ -39,7 +40,7 @@ def lower_group_any(module: Module) -> Module:
         b.if_(b.eq(b.builtin(Builtin.LOCAL_INDEX), 0), count_and_clear)
         return b.ne(b.apply(ops.UNIFORM_LOAD, outcome, _ZERO, attr=Access(I32.size)), 0)
 
-    return apply_rules(module, {ops.GROUP_ANY: vote})
+    return apply_rules(inline_collectives(module), {ops.GROUP_ANY: vote})
 
 
 def lower_uniform_loads(module: Module) -> Module:

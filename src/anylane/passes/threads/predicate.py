@@ -19,6 +19,7 @@ from typing import NamedTuple
 from anylane.ir import FALSE, TRUE, Inst, Module, Op, Produced, Region, Rewriter, Value, Values, ops
 from anylane.passes.analysis.uniformity import Jumps, Spread, Uniformity
 from anylane.passes.cleanup.dead_code import remove_dead_code
+from anylane.passes.cleanup.inline import inline_collectives
 
 GROUP_OPS = frozenset([ops.BARRIER, ops.GROUP_ANY, ops.UNIFORM_LOAD])
 
@@ -30,7 +31,7 @@ def predicate_barriers(module: Module) -> Module:
     if module.ops.isdisjoint(GROUP_OPS):
         return module
     predicator = Predicator(module, GROUP_OPS)
-    return predicator.run() if predicator.finds_divergence() else module
+    return predicator.run() if predicator.finds_divergence() else predicator.module
 
 
 class _Plan(Uniformity):
@@ -41,7 +42,8 @@ class _Plan(Uniformity):
         """The collective ops, and the regions around them."""
         self.jumps: dict[Inst, frozenset[Op]] = {}
         """The kinds of jump that leave each `if` and loop."""
-        self._survey(module.entry.region, collective)
+        for function in module.functions:
+            self._survey(function.region, collective)
         super().__init__(module)
 
     def _survey(self, region: Region, collective: Collection[Op]) -> frozenset[Op]:
@@ -61,6 +63,12 @@ class _Plan(Uniformity):
 
     def _vary(self, values: Sequence[Value]) -> None:
         self._values.update(dict.fromkeys(values, Spread.THREAD))
+
+    def _visit_call(self, inst: Inst, control: Spread) -> None:
+        super()._visit_call(inst, control)
+        # Inactive threads must stay out of a callee that has effects, or that might not end for them.
+        if control and not inst.op.pure:
+            self._vary(inst.results)
 
     def _visit_if(self, inst: Inst, control: Spread) -> Jumps:
         if control or self.of(inst.args[0]):
@@ -86,9 +94,9 @@ class Predicator(Rewriter):
     """The pass, for any set of `collective` ops. To replace those, override `rewrite` and read `active`."""
 
     def __init__(self, module: Module, collective: Collection[Op]) -> None:
-        super().__init__(module)
+        super().__init__(inline_collectives(module))
         self.active: Value = TRUE
-        self._plan = _Plan(module, collective)
+        self._plan = _Plan(self.module, collective)
         self._taken: dict[Op, _Taken] = {}
         """For the innermost loop; empty if that keeps its jumps."""
         self._occupied: Value = TRUE

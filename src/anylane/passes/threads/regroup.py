@@ -31,7 +31,8 @@ def gains_from_rows(module: Module, lanes: int) -> bool:
 
 
 def _only_computes(region: Region) -> bool:
-    return not any(inst.op.writes or (inst.op.reads and not inst.root.constant) for inst in region.walk())
+    accesses = (inst for inst in region.reach() if not inst.op.calls)
+    return not any(inst.op.writes or (inst.op.reads and not inst.root.constant) for inst in accesses)
 
 
 def contiguous_axis(module: Module) -> int:

@@ -73,7 +73,7 @@ class LoopWatch:
         if loop not in self._steering:
             (body,) = loop.regions
             steering, reads = self._dependence.steering(loop), self._dependence.steering_reads(loop)
-            written = {inst.root for inst in body.walk() if inst.op.writes and inst.args}
+            written = {inst.root for inst in body.reach() if inst.op.writes and inst.args and not inst.op.calls}
             in_memory = any(self._may_alias(read.root, root) for read in reads for root in written)
             positions = [position for position, parameter in enumerate(body.params) if parameter in steering]
             self._steering[loop] = None if in_memory else positions

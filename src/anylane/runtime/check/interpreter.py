@@ -96,7 +96,7 @@ class Interpreter:
             ops.STORE: memory.store,
             ops.ATOMIC: memory.atomic,
             ops.COMPARE_EXCHANGE: memory.atomic,
-            ops.CALL: lambda inst, active, *args: self.call(inst.attr, active, args),
+            **dict.fromkeys(ops.CALLS, lambda inst, active, *args: self.call(inst.attr, active, args)),
             **dict.fromkeys((ops.BARRIER, ops.SUBGROUP_BARRIER, ops.FENCE), self._synchronise),
             **dict.fromkeys(COLLECTIVES, self._collective),
         }

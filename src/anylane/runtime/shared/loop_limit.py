@@ -31,6 +31,7 @@ from anylane.ir import (
     Values,
     ops,
 )
+from anylane.passes.cleanup.inline import inline_where
 from anylane.runtime import Arguments, Executable, Grid
 from anylane.runtime.drawing import Draw, Drawing
 
@@ -105,11 +106,13 @@ class WatchedDrawing:
 
 def _may_run_long(module: Module) -> bool:
     expanded = [inst for inst in module.instructions if inst.op in _DIVISIONS or not inst.op.pure]
-    return ops.LOOP in module.ops or len(expanded) > _MOST_UNWATCHED
+    return ops.LOOP in module.ops or any(inst.op.calls for inst in expanded) or len(expanded) > _MOST_UNWATCHED
 
 
 def _with_probe(module: Module) -> Module:
     interface = replace(module.interface, resources=(*module.interface.resources, _PROBE))
+    # Callees are left as they are, so they must have no `return` in a loop.
+    module = inline_where(module, lambda call: call.attr.returns_early)
     return replace(_Probes(module).run(), interface=interface)
 
 
@@ -137,7 +140,7 @@ class _Probes(Rewriter):
             b.if_(b.ule(self._read(_WIDTH), b.builtin(Builtin.LOCAL_ID)), b.return_)
 
     def rewrite(self, inst: Inst) -> Produced:
-        if inst.op is ops.CALL:
+        if inst.op.calls:
             return self.b.append(inst.op, self.lookup(inst.args), inst.types, inst.attr)
         if inst.op is ops.LOOP:
             return self._loop(inst)

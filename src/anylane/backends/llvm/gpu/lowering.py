@@ -9,7 +9,7 @@ from anylane.backends.llvm.gpu.block import choose_inline_buffers
 from anylane.ir import BF16, F16, Builder, Builtin, Const, Inst, Module, Produced, apply_rules, ops
 from anylane.mathlib import expand_maths
 from anylane.passes.cleanup.dead_code import remove_dead_code
-from anylane.passes.cleanup.inline import inline_helpers
+from anylane.passes.cleanup.inline import inline_calls
 from anylane.passes.cleanup.promote import promote_variables
 from anylane.passes.cleanup.unroll import unroll_loops
 from anylane.passes.memory.bounds import guard_accesses
@@ -36,7 +36,7 @@ def lower(module: Module, architecture: Architecture, target: Target, split_grid
     # Subgroup ops and atomics have become plain arithmetic by the time that narrow floats go.
     module = apply_rules(expand_maths(module), ATOMIC_RULES)
     module = widen_float_arithmetic(remove_narrow_float(module, BF16), F16)
-    module = remove_dead_code(inline_helpers(module))
+    module = remove_dead_code(inline_calls(module))
 
     names = {root.name for root in module.roots}
     module = guard_accesses(module, any_size=names, may_stray=lambda root: False, keep_wide=True)

@@ -14,10 +14,10 @@ from anylane.backends.llvm.gpu.architecture import GLOBAL, SHARED, Architecture
 from anylane.backends.llvm.gpu.atomics import NATIVE, alignment_of
 from anylane.backends.llvm.gpu.block import ADDRESS, Block
 from anylane.backends.llvm.gpu.lowering import lower
-from anylane.backends.llvm.text import Term, element_of, integer, string, zero
+from anylane.backends.llvm.text import Code, Term, element_of, integer, string, struct_of, zero
 from anylane.backends.llvm.thread import ThreadWriter
 from anylane.errors import UnsupportedError
-from anylane.ir import I32, Builtin, Fence, Inst, Kind, Module, Root, Space, Type, Value, ops
+from anylane.ir import I32, Builtin, Fence, Function, Inst, Kind, Module, Root, Space, Type, Value, ops
 from anylane.ir.sizes import round_up
 from anylane.wording import listing
 
@@ -27,7 +27,6 @@ ALIGNMENT = 16
 _LONGEST_NAME = 200
 _LARGEST_TABLES = 1 << 26
 _ATTRIBUTES = (
-    "convergent",
     "nounwind",
     # Or a loop that clears an array becomes a memset, which NVPTX does byte by byte.
     '"no-builtins"',
@@ -67,6 +66,10 @@ def _padded_size(root: Root) -> int:
     return round_up(max(root.size, 1), ALIGNMENT)
 
 
+def _typed(types: Sequence[Type]) -> list[Term]:
+    return [zero(element_of(type)) for type in types]
+
+
 class _Extent(NamedTuple):
     start: Term
     length: Term | None = None
@@ -84,6 +87,7 @@ class _Writer(ThreadWriter):
         self._globals: list[str] = []
         self._extents: dict[Value, _Extent] = {}
         """For a resource array, its table and the number of its elements."""
+        self._names = {callee: f"function{number}" for number, callee in enumerate(module.entry.callees)}
         self.dynamic_shared_size = 0
         self._check_sizes()
         self._place_shared()
@@ -92,6 +96,7 @@ class _Writer(ThreadWriter):
                 self._extents[root] = self._place(root)
         self._lanes = self._existing_lanes()
         self.spellings |= {
+            **dict.fromkeys(ops.CALLS, self._call),
             ops.BUILTIN: self._builtin,
             ops.ELEMENT: self._element,
             ops.LENGTH: self._length,
@@ -112,9 +117,25 @@ class _Writer(ThreadWriter):
     def kernel(self, name: str) -> str:
         gpu = self._architecture
         block = f"{gpu.block_pointer} {gpu.block_attribute}([{self._block.size} x i8]) align {ALIGNMENT} %block"
-        attributes = " ".join([*_ATTRIBUTES, gpu.attributes(prod(self._module.group_size))])
+        attributes = " ".join(["convergent", *_ATTRIBUTES, gpu.attributes(prod(self._module.group_size))])
         head = f"define {gpu.convention} void @{name}({block}) {attributes} {{"
-        return "\n".join([*self._globals, head, self.function(self._module.entry), "}", *gpu.module_flags, ""])
+        body, callees = self.function(self._module.entry), map(self._callee, self._module.entry.callees)
+        return "\n".join([*self._globals, head, body, "}", *callees, *gpu.module_flags, ""])
+
+    # Calls. After its own parameters, a callee takes the extent of each array that it uses.
+
+    def _call(self, inst: Inst) -> Sequence[Term]:
+        args = [*map(self.term, inst.args), *(term for root in inst.attr.roots for term in self._extents[root] if term)]
+        return self.code.call_function(self._names[inst.attr], _typed(inst.types), args)
+
+    def _callee(self, function: Function) -> str:
+        code = self.code = Code()
+        parameters = [code.parameter(element_of(value.type)) for value in function.region.params]
+        for root in function.roots:
+            self._extents[root] = _Extent._make(term and code.parameter(term.element) for term in self._extents[root])
+        self.function(function, parameters)
+        prefix = f"internal fastcc {struct_of(_typed(function.result_types))}"
+        return code.definition(prefix, self._names[function], " ".join(["noinline", *_ATTRIBUTES]))
 
     # Where roots live
 

@@ -1,7 +1,7 @@
 """Compiles a program for the CPU, with one thread in each lane of a vector.
 
-`kernel` has the calling convention, `phases` the loops over a group's vectors, `control` the masks, and `memory` the
-choice between scalar, contiguous and gathered access.
+`kernel` has the calling convention, `phases` the loops over a group's vectors, `control` the masks, `memory` the choice
+between scalar, contiguous and gathered access, and `calls` the functions that are not inlined.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from anylane.errors import OwnFaults
 from anylane.ir import BF16, F16, Module
 from anylane.mathlib import expand_maths
 from anylane.passes.cleanup.dead_code import remove_dead_code
-from anylane.passes.cleanup.inline import inline_helpers
+from anylane.passes.cleanup.inline import inline_calls
 from anylane.passes.cleanup.promote import promote_variables
 from anylane.passes.cleanup.unroll import unroll_loops
 from anylane.passes.numbers.narrow_floats import remove_narrow_float, widen_float_arithmetic
@@ -45,7 +45,7 @@ def write_kernel(module: Module, machine: Machine, fast_math: bool = False, alia
     module = expand_maths(module, has_ldexp=machine.has_mask_registers)
     module = remove_narrow_float(widen_bfloat_reductions(module), BF16)
     module = (widen_float_arithmetic if machine.converts_halves else remove_narrow_float)(module, F16)
-    module = inline_helpers(module)
+    module = inline_calls(module)
     module = split_private_accesses(module)
     if prod(module.group_size) > lanes:
         module = predicate_barriers(module)

@@ -44,7 +44,8 @@ class _Member(NamedTuple):
 
 def coalesce_accesses(module: Module, aliased: bool) -> Module:
     """`aliased` says that a written buffer may also be bound as another."""
-    regions = [module.entry.region, *(region for inst in module.instructions for region in inst.regions)]
+    regions = [function.region for function in module.functions]
+    regions += [region for inst in module.instructions for region in inst.regions]
     chains = [chain for region in regions for family in _families(region, aliased) for chain in _chains(family)]
     return _Joiner(module, chains).run() if chains else module
 

@@ -6,7 +6,7 @@ are picked up. So a divergent jump only records its lanes and their values, and 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 
@@ -38,7 +38,8 @@ class Target:
 
 
 class ControlWriter:
-    def __init__(self, memory: Memory) -> None:
+    def __init__(self, memory: Memory, call: Callable[[ControlWriter, Inst], Sequence[Term]]) -> None:
+        self._call = call
         self.lanes, self.code, self.memory = memory.lanes, memory.lanes.code, memory
         self.skip = ""
         self.targets: dict[Op, Target] = {}
@@ -70,6 +71,8 @@ class ControlWriter:
 
     def is_movable(self, inst: Inst) -> bool:
         """Whether an instruction is straight-line code that can run anywhere that its operands are known."""
+        if inst.op.calls:
+            return False
         if inst.op is ops.LOAD:
             return isinstance(inst.args[0], Root) and inst.root.constant and not self.lanes.varies(inst.args[1])
         return inst.op.pure and inst.op is not ops.BUILTIN and not (inst.args[0].type is HANDLE and inst.args[0].inst)
@@ -91,6 +94,8 @@ class ControlWriter:
             self.lanes.define(result, term)
 
     def _results(self, inst: Inst) -> Sequence[Term]:
+        if inst.op.calls:
+            return self._call(self, inst)
         match inst.op:
             case ops.LENGTH:
                 return [self.memory.storage.limit(inst.args[0], inst.attr, inst.attr)]
@@ -117,7 +122,7 @@ class ControlWriter:
         slots = [self.code.slot(*self.lanes.shape(value)) for value in values]
         return Target(values, slots, label, self.code.slot(*self.lanes.everyone[1:]) if counts_lanes else None)
 
-    def _clear(self, *slots: Slot | None) -> None:
+    def clear(self, *slots: Slot | None) -> None:
         for slot in filter(None, slots):
             self.code.store(slot.pointer, zero(slot.element, slot.lanes))
 
@@ -185,7 +190,7 @@ class ControlWriter:
         lanes, code, mask = self.lanes, self.code, self.lanes.mask
         loses_lanes = lanes.uniformity.leaves(inst) is Spread.THREAD
         end = self.target(inst.results, None, loses_lanes)
-        self._clear(end.arrived, *end.slots)
+        self.clear(end.arrived, *end.slots)
         taken = lanes.active_where(lanes.held(inst.args[0]))
         arms = list(zip(inst.regions, (taken, code.binary("xor", mask, taken)), strict=True))
         # An arm that only gives values goes first, so that they are blended only if some lane takes the other.
@@ -206,14 +211,14 @@ class ControlWriter:
         loses_lanes = lanes.uniformity.leaves(inst) is Spread.THREAD
         again, end = self.target(body.params, None, True), self.target(inst.results, None, loses_lanes)
         assert again.arrived
-        self._clear(again.arrived, end.arrived, *end.slots)
+        self.clear(again.arrived, end.arrived, *end.slots)
         self.send(again, inst.args)
         again.blends, end.blends = len(body.jumps(ops.CONTINUE)) > 1, True
         lanes.terms.enter(code.gap())
         code.fall_into(head)
         self.fuel.burn(work_in(body))
         self.receive(again, mask)
-        self._clear(again.arrived)
+        self.clear(again.arrived)
         self._nested(body, latch, {ops.CONTINUE: again, ops.BREAK: end})
         code.start(latch)
         code.branch(lanes.any(code.load(*again.arrived)), head, exit)

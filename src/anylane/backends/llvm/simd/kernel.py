@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from anylane.backends.llvm.machine import Machine
 from anylane.backends.llvm.simd import storage
+from anylane.backends.llvm.simd.calls import ATTRIBUTES, Callees
 from anylane.backends.llvm.simd.lanes import Lanes
 from anylane.backends.llvm.simd.memory import Memory
 from anylane.backends.llvm.simd.phases import GroupWriter
@@ -38,11 +39,10 @@ def write(module: Module, machine: Machine, width: int, fast_math: bool) -> Kern
     code = lanes.code
     with code.at(code.entry):
         arrays = Storage(lanes, module)
-    _for_each_group(code, GroupWriter(Memory(lanes, arrays, module), module))
-    # The width stops LLVM from splitting 512-bit vectors in two.
-    attributes = 'nounwind "min-legal-vector-width"="512"'
-    head = f"define i32 @{ENTRY_POINT}({LAUNCH}, ptr noalias {SCRATCH.text}, {WATCH}) {attributes} {{"
-    text = "\n".join([*arrays.globals, "", head, code.render(), "}", ""])
+    callees = Callees()
+    _for_each_group(code, GroupWriter(Memory(lanes, arrays, module), module, callees))
+    head = f"define i32 @{ENTRY_POINT}({LAUNCH}, ptr noalias {SCRATCH.text}, {WATCH}) {ATTRIBUTES} {{"
+    text = "\n".join([*arrays.globals, "", head, code.render(), "}", *callees.definitions, ""])
     return Kernel(text, tuple(arrays.resources), arrays.scratch_size)
 
 

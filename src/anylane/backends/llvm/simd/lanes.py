@@ -43,6 +43,9 @@ class Lanes:
         self._contract = contract
         self._staging: list[Term] = []
 
+    def for_callee(self) -> Lanes:
+        return Lanes(self.machine, self.width, self.uniformity, self._contract)
+
     # Values
 
     def varies(self, value: Value) -> bool:

@@ -7,6 +7,7 @@ loop over the lanes.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import reduce
 
 from anylane.backends.llvm.arithmetic import combine
@@ -42,8 +43,13 @@ class Memory:
         self.runs = RunFinder(lanes.width, lanes.varies)
         self.highest = highest_indices(module)
         loops = [inst for inst in module.instructions if inst.op is ops.LOOP and lanes.uniformity.exits(inst)]
-        self.in_loops = {inst for loop in loops for inst in loop.regions[0].walk()}
+        self.in_loops = {inst for loop in loops for inst in loop.regions[0].reach()}
         self.used = {arg for inst in module.instructions for arg in inst.args}
+
+    def for_callee(self, lanes: Lanes, storage: Storage) -> Memory:
+        memory = copy(self)
+        memory.lanes, memory.storage, memory.runs = lanes, storage, RunFinder(lanes.width, lanes.varies)
+        return memory
 
 
 class MemoryAccess:

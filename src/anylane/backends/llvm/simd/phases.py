@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from math import prod
 
 from anylane.backends.llvm.simd import subgroups
+from anylane.backends.llvm.simd.calls import Callees
 from anylane.backends.llvm.simd.control import ControlWriter, Target
 from anylane.backends.llvm.simd.memory import Memory
 from anylane.backends.llvm.simd.polling import work_in
@@ -39,8 +40,8 @@ class _Phase:
 
 
 class GroupWriter(ControlWriter):
-    def __init__(self, memory: Memory, module: Module) -> None:
-        super().__init__(memory)
+    def __init__(self, memory: Memory, module: Module, callees: Callees) -> None:
+        super().__init__(memory, callees.call)
         self.storage, self.lanes.fetch = memory.storage, self._fetch
         self._entry = module.entry.region
         self._builtins = [inst for inst in module.instructions if inst.op is ops.BUILTIN]

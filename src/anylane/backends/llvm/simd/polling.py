@@ -10,8 +10,8 @@ kept there between calls, so a run of short kernels polls as often as one long o
 
 from __future__ import annotations
 
-from anylane.backends.llvm.text import Code, Term
-from anylane.ir import Region, ops
+from anylane.backends.llvm.text import Code, Term, integer
+from anylane.ir import Inst, Region, ops
 
 WATCH = Term("%watch", "ptr")
 FUEL, POLL = range(2)
@@ -23,10 +23,13 @@ _MOST_BURNT = 1 << 30
 
 def work_in(region: Region) -> int:
     """Of one vector. Loops are left out, since they pay for themselves."""
-    return sum(
-        sum(map(work_in, inst.regions)) if inst.op is ops.IF else _COST_OF_ACCESS if inst.op in ops.ACCESSES else 1
-        for inst in region.body
-    )
+    return sum(map(_work_of, region.body))
+
+
+def _work_of(inst: Inst) -> int:
+    if inst.op is ops.IF:
+        return sum(map(work_in, inst.regions))
+    return len(inst.attr.instructions) if inst.op.calls else _COST_OF_ACCESS if inst.op in ops.ACCESSES else 1
 
 
 class Fuel:
@@ -53,3 +56,15 @@ class Fuel:
 
     def keep(self) -> None:
         self._code.store(self._kept, self._code.load(*self._left))
+
+    def pass_on_stop(self, end: str) -> None:
+        """A callee that is stopped goes to its end with less than no fuel."""
+        self._code.start(self.stopped)
+        self._code.store(self._left.pointer, integer(-1))
+        self._code.jump(end)
+
+    def take_back(self) -> None:
+        """Go on with the fuel that a callee has kept."""
+        code, left = self._code, self._code.load(self._kept, "i32")
+        code.store(self._left.pointer, left)
+        code.require(code.compare("icmp sge", left, 0), self.stopped)

@@ -42,6 +42,9 @@ class RunFinder:
         self.b.region.body.clear()
         return runs
 
+    def assume(self, value: Value, runs: Runs) -> None:
+        self._known[value] = runs
+
     def _find(self, value: Value, depth: int) -> Runs | None:
         if not self._varies(value):
             return Runs((value,), 0)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +56,20 @@ class Storage:
                 self._extents[root] = Extent(self._table(root.data.ljust(root.size, b"\0")), root.size)
             elif root.space is Space.SHARED:
                 self._extents[root] = Extent(self.allocate(root.size), root.size)
+
+    def lend(self, roots: Sequence[Root]) -> list[Term]:
+        """The operands through which a callee reaches these arrays."""
+        return [self.sink, *(part for root in roots for part in self._extents[root] if isinstance(part, Term))]
+
+    def borrowed_by(self, lanes: Lanes, roots: Sequence[Root]) -> Storage:
+        """The callee's side of `lend`, which adds those parameters to its code."""
+        storage, code = copy(self), lanes.code
+        storage._lanes, storage._code, storage._extents, storage._limits = lanes, code, {}, {}
+        storage.sink = code.parameter("ptr")
+        for root in roots:
+            parts = [code.parameter(part.element) if isinstance(part, Term) else part for part in self._extents[root]]
+            storage._extents[root] = Extent._make(parts)
+        return storage
 
     def allocate(self, size: int) -> Term:
         start = self.scratch_size

@@ -190,7 +190,7 @@ def _begin(w: Writer) -> None:
 
 
 def _return(w: Writer, inst: Inst) -> None:
-    if not inst.args and _is_ordered(w.module):
+    if inst in w.module.entry.returns and _is_ordered(w.module):
         w.do(Opcode.EndInvocationInterlockEXT)
     w.return_(inst)
 
