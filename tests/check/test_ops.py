@@ -9,7 +9,7 @@ import pytest
 from support.edge_values import SCALAR_TYPES, edge_combinations, random_values, typings
 from support.ir import assert_same_bits, buffer, make_module, run
 
-from anylane.ir import F32, F64, I1, I8, I32, Access, Builder, Builtin, Trait, ops, rays
+from anylane.ir import F32, F64, I1, I8, I32, Access, Builder, Builtin, Trait, ops, overrides, rays
 from anylane.ir.text import parse_module
 from anylane.runtime.textures import Sampler, Texture
 
@@ -202,7 +202,7 @@ def test_other_ops(device, name):
 
 
 def test_no_op_is_left_out():
-    """tests/graphics, tests/stages and tests/rays have the ops of the other stages."""
+    """tests/graphics, tests/stages and tests/rays have the ops of the other stages, and tests/air the overrides."""
     tested = set(COMPUTING).union(*(program(name).ops for name in OTHERS))
     assert tested == set(ops.BY_NAME.values()) - {
         *ops.PORT_OPS,
@@ -210,4 +210,5 @@ def test_no_op_is_left_out():
         *ops.STAGE_OF,
         *rays.PIPELINE_OPS,
         *rays.QUERY_OPS,
+        overrides.OVERRIDE,
     }

@@ -222,6 +222,21 @@ class Constant:
 
 
 @dataclass(frozen=True)
+class Override:
+    """One scalar that the host must set when it makes a pipeline of emitted code."""
+
+    id: int
+    kind: str
+    """`constant`, `threadgroup_memory` (in bytes) or `group_size`."""
+    name: str
+    """The constant's, or `group_size`."""
+    part: int = 0
+    """Which axis or component it is. A 64-bit integer has two parts, the low word first."""
+    dtype: str = "uint32"
+    """Or `int32`, `float32` or `bool`."""
+
+
+@dataclass(frozen=True)
 class Interface:
     stage: str
     resources: tuple[Resource, ...] = ()
@@ -249,6 +264,14 @@ class Interface:
     rays: RayInterface | None = None
     subobjects: tuple[Subobject, ...] = ()
     """All those of the program's library."""
+    needs_group_size: bool = False
+    """Whether its results depend on the size of a group, which only the host knows."""
+    overrides: tuple[Override, ...] = ()
+
+    @property
+    def open_sides(self) -> list[int]:
+        """The overrides of the group size, if any. A group is then one row, and `group_size` is the longest."""
+        return [each.id for each in self.overrides if each.kind == "group_size"]
 
     def __repr__(self) -> str:
         parts = {title: getattr(self, title) for title in ("resources", "inputs", "outputs", "constants")}

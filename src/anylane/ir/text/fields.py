@@ -23,6 +23,8 @@ def to_plain(value: Any) -> Any:
 
 def from_plain(hint: Any, plain: Any) -> Any:
     """Raises `TypeError`, `ValueError` or `KeyError` if the value does not fit."""
+    if hint is object:
+        return plain
     arguments = get_args(hint)
     if get_origin(hint) is UnionType:
         return None if plain is None else from_plain(arguments[0], plain)

@@ -13,6 +13,7 @@ from anylane.ir.attributes import Access, Builtin, Fence, Position, Role, Textur
 from anylane.ir.interface import Interface, Kind, Resource
 from anylane.ir.nodes import Const, Function, Inst, Location, Module, Region, Root, Space, Undef, Value
 from anylane.ir.ops import Op
+from anylane.ir.overrides import ScaledRoot
 from anylane.ir.ports import Port
 from anylane.ir.rays import RayValue
 from anylane.ir.signatures import ATTRIBUTES, words_for
@@ -116,11 +117,15 @@ class _Parser:
     def _variable(self) -> None:
         tokens = self._tokens
         space, name, size = tokens.choose(_VARIABLE_SPACES, "a space"), tokens.take("name"), tokens.integer()
+        factors = []
+        while tokens.accept("*"):
+            factors.append(tokens.integer())
         try:
             data = bytes.fromhex(tokens.string()) if tokens.kind == "string" else b""
         except ValueError:
             raise tokens.error("a variable's data must be hexadecimal") from None
-        self._values[name] = Root(tokens.plain_name(name), space, size, data)
+        plain = tokens.plain_name(name)
+        self._values[name] = ScaledRoot(plain, size, factors) if factors else Root(plain, space, size, data)
 
     def _function(self) -> None:
         tokens = self._tokens

@@ -12,6 +12,7 @@ from typing import Any
 from anylane.ir import ops
 from anylane.ir.attributes import Access, Fence, Position, TextureAccess
 from anylane.ir.nodes import Const, Function, Inst, Module, Region, Root, Undef, Value
+from anylane.ir.overrides import ScaledRoot
 from anylane.ir.ports import Port
 from anylane.ir.signatures import WITH_AXES
 from anylane.ir.text.fields import to_plain
@@ -76,7 +77,8 @@ class _Printer:
             yield from (_words(word, json.dumps(port.name), _fields(port, "name")) for port in ports)
         for root in module.roots:
             if root.resource is None:
-                yield _words(root.space, self._name(root), str(root.size), root.data and f'"{root.data.hex()}"')
+                size = " * ".join(map(str, (root.size, *(root.factors if isinstance(root, ScaledRoot) else ()))))
+                yield _words(root.space, self._name(root), size, root.data and f'"{root.data.hex()}"')
         for function in module.functions:
             yield ""
             yield self._header(function) + " {"

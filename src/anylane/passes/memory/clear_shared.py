@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from math import prod
 
 from anylane.ir import (
     I32,
@@ -20,7 +19,8 @@ from anylane.ir import (
     Value,
     ops,
 )
-from anylane.ir.sizes import ROW
+from anylane.ir.overrides import bytes_of, group_threads
+from anylane.ir.sizes import ROW, round_up
 
 
 def clear_shared_memory(module: Module, leave: Collection[Root] = (), by_scalars: bool = False) -> Module:
@@ -54,14 +54,15 @@ class _Clearer(Rewriter):
         self.b.append(ops.BARRIER, (), attr=Fence.SHARED)
 
     def _clear(self, root: Root, stride: int, type: Type) -> None:
-        b, count, elements = self.b, stride // type.size, -(-root.size // stride)
-        table = Root(root.name, Space.TABLE, elements * stride, root.data) if any(root.data) else None
+        b, count = self.b, stride // type.size
+        elements = b.udiv(b.add(bytes_of(b, root), stride - 1), stride)
+        table = Root(root.name, Space.TABLE, round_up(root.size, stride), root.data) if any(root.data) else None
 
         def step(index: Value) -> Value:
             b.break_if(b.ule(elements, index))
             with b.flagged(IN_BOUNDS):
                 first = b.load(table, index, Access(stride), type, count) if table else [Const(type, 0)] * count
                 b.store(root, index, Access(stride), *first)
-            return b.add(index, prod(self.module.group_size))
+            return b.add(index, group_threads(b, self.module.interface))
 
         b.loop([b.builtin(Builtin.LOCAL_INDEX)], step)

@@ -90,8 +90,7 @@ def _element_size(root: Root, accesses: Sequence[Inst], keep_half: bool) -> int:
         return WORD
     if keep_half and not root.data and all(_moves_halves(access) for access in accesses):
         return F16.size
-    step = size_step(root.resource) if root.resource else fixed_size(root)
-    assert step is not None
+    step = size_step(root.resource) if root.resource else root.size
     for size in (4 * WORD, 2 * WORD):
         if step % size == 0 and all(_suits_vectors(access, size) for access in accesses):
             return size if any(_bytes_of(access) >= size for access in accesses) else WORD

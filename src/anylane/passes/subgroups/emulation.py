@@ -27,6 +27,7 @@ from anylane.ir import (
     identity,
     ops,
 )
+from anylane.ir.overrides import ScaledRoot
 from anylane.ir.sizes import round_up
 from anylane.passes.subgroups.lanes import SUBGROUP_BUILTINS, first_voter, from_words, observes_subgroups, to_words
 from anylane.passes.subgroups.own_subgroups import OwnSubgroups
@@ -53,6 +54,8 @@ class _Emulator(OwnSubgroups):
         ]
         self._stride = _word_count(max(exchanged, default=1)) * I32.size
         self._slots = Root("lane_values", Space.SHARED, self.threads * self._stride)
+        if sides := module.interface.open_sides:
+            self._slots = ScaledRoot(self._slots.name, self._stride, sides)
         whole_subgroups = round_up(self.threads, size)
         self._votes = Root("lane_votes", Space.SHARED, _word_count(whole_subgroups) * I32.size)
         self._next_shuffle = {
@@ -100,8 +103,7 @@ class _Emulator(OwnSubgroups):
     def _read(self, lane: Value, absent: Value) -> Value:
         """What a lane has published, or `absent` if the group ends before that lane."""
         b, thread = self.b, self.thread_in_lane(lane)
-        exists = b.ult(thread, self.threads) if self.threads % self.size else TRUE
-        return b.if_(exists, lambda: self._read_slot(thread, absent.type), lambda: absent)[0]
+        return b.if_(self.has_thread(thread), lambda: self._read_slot(thread, absent.type), lambda: absent)[0]
 
     def _exchange(self, x: Value, lane: Value, absent: Value) -> Value:
         self._publish(x)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 from math import prod
 
-from anylane.ir import I32, Builtin, Const, Module, Op, Value
+from anylane.ir import I32, TRUE, Builtin, Const, Module, Op, Value
+from anylane.ir.overrides import group_threads
 from anylane.passes.threads.predicate import Predicator
 
 
@@ -14,6 +15,8 @@ class OwnSubgroups(Predicator):
         super().__init__(module, collective)
         self.size = size
         self.threads = prod(module.group_size)
+        self.may_end_short = bool(module.interface.open_sides or self.threads % size)
+        """Whether the group's last subgroup may lack some lanes."""
 
     def thread(self) -> Value:
         return self.b.builtin(Builtin.LOCAL_INDEX)
@@ -24,6 +27,10 @@ class OwnSubgroups(Predicator):
     def thread_in_lane(self, lane: Value) -> Value:
         """The group may end before that thread."""
         return self.b.or_(self.b.and_(self.thread(), -self.size), lane)
+
+    def has_thread(self, thread: Value) -> Value:
+        """For one in this thread's subgroup."""
+        return self.b.ult(thread, group_threads(self.b, self.module.interface)) if self.may_end_short else TRUE
 
     def builtin(self, builtin: Builtin) -> Value:
         """One of `SUBGROUP_BUILTINS`."""

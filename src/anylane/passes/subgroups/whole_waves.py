@@ -70,10 +70,7 @@ class _Waves(OwnSubgroups):
 
     def _read(self, x: Value, lane: Value, absent: Value) -> Value:
         """The value of a lane, or `absent` if the group ends before that lane."""
-        b, value = self.b, self._shuffle(x, lane)
-        if self.threads % self.size == 0:
-            return value
-        return b.select(b.ult(self.thread_in_lane(lane), self.threads), value, absent)
+        return self.b.select(self.has_thread(self.thread_in_lane(lane)), self._shuffle(x, lane), absent)
 
     def _from_below(self, x: Value, distance: int) -> Value:
         return self._shuffle(x, self.b.urem(self.b.sub(self.lane(), distance), self.size))
@@ -83,7 +80,7 @@ class _Waves(OwnSubgroups):
         for distance in reversed(self._distances):
             x = b.apply(op, x, self._read(x, b.xor(self.lane(), distance), identity(op, x.type)))
         # Every lane now holds what lane 0 does, unless it took the operands in another order or missed some.
-        return self._shuffle(x, _ZERO) if op in _ORDER_MATTERS or self.threads % self.size else x
+        return self._shuffle(x, _ZERO) if op in _ORDER_MATTERS or self.may_end_short else x
 
     def _scan(self, op: Op, x: Value) -> Value:
         b = self.b
