@@ -271,3 +271,13 @@ def test_function_constants_switch_inputs_and_outputs():
 def test_refusals(parameter, error, message):
     with pytest.raises(error, match=message):
         fragment([parameter], "").emit("spirv")
+
+
+def test_wgsl_has_only_points_of_one_pixel():
+    def sized(size):
+        body = f"%position = fadd <4 x float> zeroinitializer, zeroinitializer\n%size = fadd float {size}, 0.0"
+        return kernel([], body, stage="vertex", outputs=[POSITION, builtin("point_size", "size", "float")])
+
+    assert sized(1.0).emit("wgsl").layout.stage == "vertex"
+    with pytest.raises(al.UnsupportedError, match="a point size other than 1"):
+        sized(4.0).emit("wgsl")

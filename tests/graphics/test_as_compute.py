@@ -47,6 +47,20 @@ def test_evaluation_in_a_branch_that_only_part_of_a_quad_takes(device):
     assert_array_equal(seen.T, [(SLOPE + 4 - 128) * (0, 1, 0, 1), SLOPE - 4 + 32, SLOPE, SLOPE])
 
 
+def test_evaluation_follows_the_perspective_of_the_positions():
+    seen, positions = np.zeros((4, 4), np.float32), QUAD.copy()
+    positions[:, 3] = 1, 3, 1, 3
+    args = {"in.position": positions, "in.PERSPECTIVE0": np.float32([0, 8, 0, 8]), "in.SCREEN0": SLOPE}
+    shaders("varyings")["evaluated"].as_compute().launch({**args, "out.SV_TARGET0": seen}, threads=4, device="check")
+    # A quarter of a pixel to the right, the input over w is 24 + 6, and 1 over w is 3 + 0.5.
+    assert_allclose(seen[1, 0], 30 / 3.5, rtol=1e-6)
+
+
+def test_an_ordered_view_is_refused():
+    with pytest.raises(al.UnsupportedError, match="'ordered' is a rasteriser-ordered view"):
+        shaders("extras")["in_order"].as_compute().emit("ir")
+
+
 def test_centroids_and_samples_of_four_as_wgsl_has_them():
     module = as_compute(samples_as_offsets(fix_port_places(stage_module(shaders("varyings")["evaluated"]))))
     seen = np.zeros((4, 4), np.float32)

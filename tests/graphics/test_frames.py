@@ -38,6 +38,20 @@ def test_a_shader_runs_for_each_sample_that_is_covered(draw, drawing_device):
     assert_allclose(row, [[0.5, 1.5, 4, 0], [2.5 / 4, 0.5, 2, -0.5 / 4], [0] * 4, [0] * 4], atol=1e-5)
 
 
+@pytest.mark.parametrize(("pixel", "sixteenths"), [("at_centroid", (-2, -6)), ("at_sample", (-4, -2))])
+def test_a_position_is_where_it_is_declared(pixel, sixteenths, draw, drawing_device):
+    """Samples 0 and 2 of the second pixel are covered. The centroid is the first, and the target has their mean."""
+    row = draw("sloping", pixel, drawing_device, SampleCount=4)
+    x, y = np.array([1.5, 0.5]) + np.array(sixteenths) / 16
+    assert_allclose(row[1], np.array([x, y, 0.5 + x / 8, 1]) / 2, atol=1e-4)
+
+
+@pytest.mark.parametrize("target", ["wgsl", "spirv"])
+def test_the_coverage_of_a_whole_pixel_is_refused_for_each_sample(target):
+    with pytest.raises(al.UnsupportedError, match="needs its pixel's coverage"):
+        shaders("frames")["covered"].emit(target)
+
+
 def test_coverage_and_evaluation_at_a_sample(draw, drawing_device):
     row = draw("left", "evaluated", drawing_device, SampleCount=4)
     assert_allclose(row[:2], np.array([[0.5, 0, 0.875, 1], [1.5, 0, 1.875, 1]]) * [[3 / 4], [1 / 4]], atol=1e-5)

@@ -9,14 +9,17 @@ from anylane.backends import Target
 from anylane.backends.wgsl.ports import BUILTINS, DEPTHS
 from anylane.errors import UnsupportedError
 from anylane.ir import (
+    F32,
     FALSE,
     Builder,
+    Const,
     Inst,
     Kind,
     Module,
     Produced,
     Sampling,
     SystemValue,
+    Undef,
     Value,
     apply_rules,
     ops,
@@ -25,7 +28,7 @@ from anylane.ir import (
 from anylane.ir.ports import runs_per_sample
 from anylane.passes.cleanup.dead_code import remove_dead_code
 from anylane.passes.graphics.as_compute import CONVERSIONS
-from anylane.passes.graphics.evaluation import offsets_by_derivatives, samples_as_offsets
+from anylane.passes.graphics.evaluation import check_coverage, move_position, offsets_by_derivatives, samples_as_offsets
 from anylane.passes.graphics.fragments import HelperFlag
 from anylane.passes.graphics.ports import fix_port_places, used_inputs, with_system_input
 from anylane.passes.memory.aliases import replace_resources
@@ -37,9 +40,7 @@ SUPPLIED = (SystemValue.BASE_VERTEX, SystemValue.BASE_INSTANCE, SystemValue.SAMP
 
 _TESTED = (*DEPTHS, SystemValue.SAMPLE_MASK)
 
-_POINTS = "WebGPU draws every point as one pixel, so the point size is left out"
 _EVALUATION = "WGSL cannot evaluate an attribute elsewhere in its pixel, so that is worked out from its derivatives"
-_POSITION = "with several samples a pixel, WebGPU leaves open where in the pixel the position is taken"
 
 
 def fit_stage(module: Module, target: Target) -> Module:
@@ -76,14 +77,17 @@ def _check_ports(module: Module) -> None:
 
 def _fit_vertex(module: Module) -> Module:
     def without_point_size(b: Builder, inst: Inst) -> Produced:
-        return () if inst.attr.system is SystemValue.POINT_SIZE else None
+        if inst.attr.system is not SystemValue.POINT_SIZE:
+            return None
+        if inst.args[-1] != Const.of(F32, 1) and not isinstance(inst.args[-1], Undef):
+            _refuse("a point size other than 1")
+        return ()
 
     outputs = [port for port in module.interface.outputs if port.system is not SystemValue.POINT_SIZE]
-    notes = (*module.notes, *[_POINTS] * (len(outputs) < len(module.interface.outputs)))
     if not any(port.system is SystemValue.POSITION for port in outputs):
         outputs.append(system_port(SystemValue.POSITION))
     interface = replace(module.interface, outputs=tuple(outputs))
-    module = Module(apply_rules(module, {ops.OUTPUT: without_point_size}).entry, interface, notes)
+    module = Module(apply_rules(module, {ops.OUTPUT: without_point_size}).entry, interface, module.notes)
     _check_ports(module)
     if observes_subgroups(module):
         _refuse("subgroup operations in the vertex stage")
@@ -100,12 +104,11 @@ def _fit_fragment(module: Module, target: Target) -> Module:
     for resource in module.resources:
         if resource.ordered:
             _refuse(f"the rasteriser-ordered view {resource.name!r}")
-    module = _fit_evaluations(module)
+    module = move_position(_fit_evaluations(module), [Sampling.CENTROID, Sampling.SAMPLE])
+    check_coverage(module, "WebGPU")
     has_effects = ops.DEMOTE in module.ops or bool(_source_writes(module))
     if interface.early_tests and (has_effects or any(port.system in _TESTED for port in interface.outputs)):
         _refuse("early depth and stencil tests together with a discard, a write or a depth or coverage output")
-    if any(port.system is SystemValue.POSITION and port.sampling is not Sampling.CENTER for port in interface.inputs):
-        module = module.with_notes(_POSITION)
     # WGSL's discard leaves a helper, but naga's ends the fragment and so spoils its neighbours' derivatives.
     discards_too_soon = target.arch == "naga" and any(op.convergent for op in module.ops) and ops.DEMOTE in module.ops
     return _LateDiscard(module).run() if discards_too_soon or ops.IS_HELPER in module.ops else module

@@ -1,26 +1,33 @@
 """Evaluates an input elsewhere in its pixel, from its derivatives, for targets that cannot ask the rasteriser.
 
 An input without perspective is a plane over the picture. One with perspective is the quotient of two planes: the input
-over w, and 1 over w. Both functions need `fix_port_places`, and inputs that are given at the pixel's centre.
+over w, and 1 over w. These passes need `fix_port_places`, and inputs that are given at the pixel's centre.
 """
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
+from anylane.errors import UnsupportedError
 from anylane.ir import (
+    F32,
     Builder,
+    Const,
     Inst,
     Interpolation,
     Module,
     Port,
     Produced,
     Rewriter,
+    Sampling,
     SystemValue,
     Value,
     Values,
     apply_rules,
     ops,
 )
-from anylane.passes.graphics.ports import constant_place, with_system_input
+from anylane.ir.ports import runs_per_sample
+from anylane.passes.graphics.ports import constant_place, used_inputs, with_system_input
 from anylane.passes.graphics.sample_positions import sample_offset
 
 _W = 3
@@ -37,14 +44,37 @@ def samples_as_offsets(module: Module) -> Module:
         return b.apply(ops.INPUT_AT_OFFSET, *inst.args[:3], *sample_offset(b, b.input(count), sample), attr=inst.attr)
 
     def at_centroid(b: Builder, inst: Inst) -> Value:
-        """The first sample that is covered, or the centre if all are."""
-        mask, samples = b.input(coverage), b.input(count)
-        return at_sample(b, inst, b.select(b.eq(b.add(mask, 1), b.shl(1, samples)), samples, b.trailing_zeros(mask)))
+        return at_sample(b, inst, _centroid(b, b.input(coverage), b.input(count)))
 
     return apply_rules(
         module,
         {ops.INPUT_AT_CENTROID: at_centroid, ops.INPUT_AT_SAMPLE: lambda b, inst: at_sample(b, inst, inst.args[3])},
     )
+
+
+def _centroid(b: Builder, mask: Value, samples: Value) -> Value:
+    """The first sample that is covered. If all are, it is one that does not exist, and so lies at the centre."""
+    return b.select(b.eq(b.add(mask, 1), b.shl(1, samples)), samples, b.trailing_zeros(mask))
+
+
+def move_position(module: Module, samplings: Collection[Sampling]) -> Module:
+    """For a target that gives a position which is declared in one of these ways at any place in its pixel."""
+    for port in used_inputs(module):
+        if port.system is SystemValue.POSITION and port.sampling in samplings:
+            which = SystemValue.SAMPLE_MASK if port.sampling is Sampling.CENTROID else SystemValue.SAMPLE_INDEX
+            module, count = with_system_input(module, SystemValue.SAMPLE_COUNT)
+            module, chooser = with_system_input(module, which)
+            return _MovedPosition(module, port, count, chooser).run()
+    return module
+
+
+def check_coverage(module: Module, api: str) -> None:
+    is_read = any(port.system is SystemValue.SAMPLE_MASK for port in used_inputs(module))
+    if is_read and runs_per_sample(module.interface.inputs):
+        raise UnsupportedError(
+            f"the shader runs for each sample and needs its pixel's coverage, of which {api} then gives one bit; "
+            "run it for each pixel, or read neither the coverage nor a centroid position"
+        )
 
 
 def offsets_by_derivatives(module: Module, in_perspective: bool = True) -> Module:
@@ -53,6 +83,38 @@ def offsets_by_derivatives(module: Module, in_perspective: bool = True) -> Modul
         return module
     module, position = with_system_input(module, SystemValue.POSITION) if in_perspective else (module, None)
     return _Planes(module, position).run()
+
+
+class _MovedPosition(Rewriter):
+    def __init__(self, module: Module, position: Port, count: Port, chooser: Port) -> None:
+        super().__init__(module)
+        self._position, self._count, self._chooser = position, count, chooser
+        self._moved: list[Value] = []
+
+    def begin(self) -> None:
+        b = self.b
+        samples, sample = b.input(self._count), b.input(self._chooser)
+        if self._position.sampling is Sampling.CENTROID:
+            sample = _centroid(b, sample, samples)
+        x, y, *planes = (b.input(self._position, 0, column) for column in range(_W + 1))
+        offsets = zip((x, y), sample_offset(b, samples, sample), strict=True)
+        self._moved = [b.fadd(b.floor(given), b.fadd(offset, 0.5)) for given, offset in offsets]
+        right, down = map(b.fsub, self._moved, (x, y))
+        self._moved += [_on_plane(b, _plane(b, each), right, down) for each in planes]
+
+    def rewrite(self, inst: Inst) -> Produced:
+        if inst.op is ops.INPUT and inst.attr == self._position:
+            return self._moved[constant_place(inst)[1]]
+        return super().rewrite(inst)
+
+
+def _plane(b: Builder, value: Value) -> Values:
+    return value, b.apply(ops.DDX_FINE, value), b.apply(ops.DDY_FINE, value)
+
+
+def _on_plane(b: Builder, plane: Values, right: Value, down: Value) -> Value:
+    at, dx, dy = plane
+    return b.fadd(b.fadd(at, b.fmul(dx, right)), b.fmul(dy, down))
 
 
 class _Planes(Rewriter):
@@ -66,13 +128,13 @@ class _Planes(Rewriter):
     def begin(self) -> None:
         for inst in self.module.instructions:
             if inst.op is ops.INPUT_AT_OFFSET:
-                self._planes[inst] = list(map(self._plane, self._quotient(inst)))
+                self._planes[inst] = [_plane(self.b, each) for each in self._quotient(inst)]
 
     def rewrite(self, inst: Inst) -> Produced:
         if inst not in self._planes:
             return super().rewrite(inst)
         b, (right, down) = self.b, self.lookup(inst.args[-2:])
-        terms = [b.fadd(b.fadd(at, b.fmul(dx, right)), b.fmul(dy, down)) for at, dx, dy in self._planes[inst]]
+        terms = [_on_plane(b, plane, right, down) for plane in self._planes[inst]]
         return b.fdiv(*terms) if len(terms) > 1 else terms
 
     def _quotient(self, inst: Inst) -> Values:
@@ -81,7 +143,6 @@ class _Planes(Rewriter):
         if self._position is None or inst.attr.interpolation is Interpolation.LINEAR:
             return (value,)
         inverse_w = b.input(self._position, 0, _W)
+        # No rasteriser gives zero, but an array of positions that leaves w out does.
+        inverse_w = b.select(b.feq(inverse_w, 0), Const.of(F32, 1), inverse_w)
         return b.fmul(value, inverse_w), inverse_w
-
-    def _plane(self, value: Value) -> Values:
-        return value, self.b.apply(ops.DDX_FINE, value), self.b.apply(ops.DDY_FINE, value)

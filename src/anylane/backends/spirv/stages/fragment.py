@@ -44,7 +44,7 @@ from anylane.ir import (
     system_port,
 )
 from anylane.ir.ports import COLUMNS, runs_per_sample
-from anylane.passes.graphics.evaluation import offsets_by_derivatives
+from anylane.passes.graphics.evaluation import check_coverage, move_position, offsets_by_derivatives
 from anylane.passes.graphics.fragments import QUAD, HelperFlag
 from anylane.passes.graphics.ports import constant_place, fix_port_places, split_rows, used_inputs
 
@@ -80,7 +80,8 @@ def _is_ordered(module: Module) -> bool:
 
 
 def _lower(module: Module, target: Target, launch: Launch) -> Module:
-    module = _fit_outputs(split_rows(fix_port_places(module)))
+    module = move_position(_fit_outputs(split_rows(fix_port_places(module))), [Sampling.CENTROID])
+    check_coverage(module, "Vulkan")
     # Lavapipe 22 leaves perspective out when it evaluates an input at an offset.
     if not runs_per_sample(module.interface.inputs) and all(
         port.sampling is Sampling.CENTER for port in used_inputs(module)
@@ -92,11 +93,6 @@ def _lower(module: Module, target: Target, launch: Launch) -> Module:
 
 
 def _notes(module: Module) -> Iterator[str]:
-    used = {port.system: port for port in used_inputs(module)}
-    if SystemValue.POSITION in used and used[SystemValue.POSITION].sampling is Sampling.CENTROID:
-        yield "Vulkan takes the position at the pixel's centre, and not at the centroid"
-    if SystemValue.SAMPLE_MASK in used and runs_per_sample(module.interface.inputs):
-        yield "the shader runs for each sample, so in Vulkan its coverage has only that sample's bit"
     if ops.TEXTURE_LEVEL_IMPLICIT in module.ops:
         yield "Vulkan rounds the clamped level of detail if the sampler takes the nearest level"
 
@@ -166,7 +162,7 @@ def _evaluate(w: Writer, inst: Inst) -> Id:
 def _shuffle(w: Writer, inst: Inst) -> Id:
     """Vulkan promises that helpers take part only in its quad ops."""
     (value, lane), type = inst.args, w.type(inst.result.type)
-    if not is_in_quad(lane) or not allows(w.target, Capability.GroupNonUniformQuad):
+    if not is_in_quad(lane):
         return move(w, inst)
 
     def in_quad(opcode: Opcode, operand: int) -> Id:

@@ -9,6 +9,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 
+from anylane.errors import UnsupportedError
 from anylane.ir import (
     FALSE,
     I32,
@@ -35,7 +36,6 @@ from anylane.passes.graphics.ports import constant_place, fix_port_places, used_
 
 _HELPER = Port("is_helper", "uint32")
 _WITH_DEFAULTS = (SystemValue.VERTEX_INDEX, SystemValue.BASE_VERTEX, SystemValue.BASE_INSTANCE)
-_UNORDERED = "as a compute shader, fragments access rasteriser-ordered views in no order"
 
 
 def compute_interface(stage: Interface, used: Collection[Port]) -> Interface:
@@ -46,11 +46,16 @@ def compute_interface(stage: Interface, used: Collection[Port]) -> Interface:
 
 
 def as_compute(module: Module) -> Module:
-    module = offsets_by_derivatives(fix_port_places(explicit_gradients(module)), in_perspective=False)
-    module = take_derivatives_early(module)
+    for resource in module.resources:
+        if resource.ordered and resource.name in module.written:
+            raise UnsupportedError(
+                f"{resource.name!r} is a rasteriser-ordered view, and threads have no such order; draw on vulkan"
+            )
+    module = fix_port_places(explicit_gradients(module))
     interface = compute_interface(module.interface, used_inputs(module))
-    notes = (*module.notes, *[_UNORDERED] * any(resource.ordered for resource in interface.resources))
-    return remove_dead_code(Module(_Invocation(module, interface).run().entry, interface, notes))
+    has_position = any(port.system is SystemValue.POSITION for port in module.interface.inputs)
+    module = take_derivatives_early(offsets_by_derivatives(module, in_perspective=has_position))
+    return remove_dead_code(Module(_Invocation(module, interface).run().entry, interface, module.notes))
 
 
 def _ports(stage: Interface) -> tuple[tuple[Port, ...], tuple[Port, ...]]:
