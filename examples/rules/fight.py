@@ -24,8 +24,9 @@ def fight(rules: al.Const[al.RuleList], luck: al.u32) -> al.f64:
     state = rules.new_state()
     while rules.precombat(state).action:
         pass  # Nothing that is cast before this fight has any effect on it.
-    energy, damage, opening = 100, 0, False
-    bleed_ends = surge_ends = surge_ready = 0
+    # A vector holds twice as many 32-bit numbers as doubles, and rules compare them as they are.
+    energy, damage, opening = al.i32(100), al.i32(0), False
+    bleed_ends = surge_ends = surge_ready = al.i32(0)
     for now in range(SECONDS):
         for name, value in (
             ("energy", energy),
