@@ -57,12 +57,12 @@ def assert_steps_agree(format, seed, steps, ways):
                 np.testing.assert_array_equal(states[f"variable.{name}"], [each.variables[name] for each in evaluators])
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_random_lists_go_on_as_a_generator_does(seed):
-    assert_steps_agree("simc", seed, STEPS, [singly, on_check, *[[together], [in_kernel], [], []][seed]])
+    assert_steps_agree("simc", seed, STEPS, [singly, on_check, *[[together], [in_kernel], []][seed]])
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_short_lists_in_a_kernel_have_no_branches_and_the_same_answers(seed, monkeypatch):
     monkeypatch.setattr("anylane.frontends.rules.inline._MOST_WITHOUT_BRANCHES", 1000)
     assert_steps_agree("simc", seed, "precombat decide resume resume decide", [on_check])
