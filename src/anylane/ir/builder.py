@@ -76,9 +76,7 @@ class Builder:
         return Mark(len(self.region.body), len(self._numbered))
 
     def built_since(self, mark: Mark) -> Region:
-        region = Region()
-        region.body = self.region.body[mark.instructions :]
-        return region
+        return Region(body=self.region.body[mark.instructions :])
 
     def take_back(self, mark: Mark) -> None:
         """Remove what was built since, which must hold no jump out of it."""

@@ -15,7 +15,7 @@ The rules, which `verify` checks:
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum, auto
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -42,9 +42,19 @@ RARE = 16
 """This is seldom reached, so its branch should cost the other one nothing."""
 
 
-class Location(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    """One call of a source's function, which the reader has built in place."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
     file: str
     line: int
+    within: tuple[Expansion, ...] = field(default=(), compare=False)
+    """The calls that lead here, outermost first. This only guides `outline_expansions`, so the text leaves it out."""
 
 
 class Value:
@@ -261,9 +271,9 @@ def _survey(nest: Inst) -> Contents:
 class Region:
     __slots__ = ("body", "params")
 
-    def __init__(self, params: tuple[Value, ...] = ()) -> None:
+    def __init__(self, params: tuple[Value, ...] = (), body: Sequence[Inst] = ()) -> None:
         self.params = params
-        self.body: list[Inst] = []
+        self.body = list(body)
 
     @property
     def terminator(self) -> Inst:

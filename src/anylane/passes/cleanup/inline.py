@@ -15,7 +15,7 @@ from anylane.ir import FALSE, RARE, TRUE, Function, Inst, Module, Produced, Regi
 
 _SMALL = 24
 """A function of at most this size costs about as much to call as to run."""
-_BUDGET = 3000
+BUDGET = 3000
 """How far the copies of one function may grow the code."""
 _SIZE_OF_MATHS, _SIZE_OF_ACCESS = 20, 4
 _SELDOM = -1
@@ -76,7 +76,7 @@ def _worth_inlining(function: Function, sites: list[_Site]) -> list[_Site]:
         copies[site.heat] += site.copies
     if size <= _SMALL or copies.total() == 1 or any(site.call.op.convergent for site in sites):
         return sites
-    inlined, budget = list[_Site](), _BUDGET
+    inlined, budget = list[_Site](), BUDGET
     for heat, equals in groupby(sorted(sites, key=lambda site: -site.heat), lambda site: site.heat):
         budget -= size * copies[heat]
         if heat == _SELDOM or budget < 0:
