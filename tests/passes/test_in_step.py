@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from support import air
 from support.ir import as_module, run
+from support.random_programs import Features, random_program
 
 import anylane as al
-from anylane.ir import ops
+from anylane.ir import I1, I32, ops
 from anylane.passes.subgroups.in_step import keep_waves_in_step
 
 PROGRAM = """
@@ -91,6 +92,14 @@ def test_a_program_too_long_to_rehearse_is_ordered(monkeypatch):
     monkeypatch.setattr("anylane.passes.analysis.rehearsal._MOST_STEPS", 0)
     module = keep_waves_in_step(as_module(text_of(RELYING["a reduction"])), ops.BARRIER)
     assert "race" not in results(module, "check")[1]
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_no_race_is_left_in_a_random_program(seed):
+    features = Features(types=(I1, I32), subgroup_sizes=(4, 32, 64), waves_in_step=True, helpers=False, statements=3)
+    program = random_program(seed, features)
+    findings = run(keep_waves_in_step(program.module, ops.BARRIER), program.arguments, threads=program.threads)
+    assert [finding for finding in findings if finding.kind == "race"] == []
 
 
 @al.kernel(group_size=32)

@@ -65,8 +65,11 @@ def _emulate_subgroups(module):
 
 _ALL = Features(subgroup_sizes=(4, 16, 32, 64), divergent_barriers=True)
 _WITHOUT_DOUBLES = replace(_ALL, types=(I1, I8, I16, I32, I64, F16, BF16, F32), atomic_types=(I32,))
-# Vulkan and WebGPU may round floats in their own ways, and only integers are exact there.
-_INTEGERS = Features(types=(I1, I8, I16, I32, I64), atomic_types=(I32,), divergent_barriers=True)
+_FOR_DEVICES = replace(_ALL, textures=True, waves_in_step=True, maths=True)
+_FOR_CPU = replace(_FOR_DEVICES, divergent_barriers=False)
+_FOR_DRIVERS = replace(
+    _FOR_DEVICES, types=_WITHOUT_DOUBLES.types, atomic_types=(I32,), subgroup_sizes=(32,), any_floats=False
+)
 
 PASSES = {
     "text": Subject(_ALL, (_through_text,)),
@@ -87,10 +90,10 @@ PASSES = {
     "word_memory": Subject(replace(_WITHOUT_DOUBLES, resource_arrays=False), (guard_accesses, use_word_memory)),
 }
 DEVICES = {
-    "cpu": Subject(replace(_ALL, divergent_barriers=False), device="cpu"),
-    "vulkan": Subject(_INTEGERS, device="vulkan"),
-    "cuda": Subject(_ALL, device="cuda"),
-    "webgpu": Subject(_INTEGERS, device="webgpu"),
+    "cpu": Subject(_FOR_CPU, device="cpu"),
+    "vulkan": Subject(_FOR_DRIVERS, device="vulkan"),
+    "cuda": Subject(_FOR_DEVICES, device="cuda"),
+    "webgpu": Subject(_FOR_DRIVERS, device="webgpu"),
 }
 
 SUBJECTS = PASSES | DEVICES
@@ -99,16 +102,16 @@ _SMALL = replace(_ALL, statements=3)
 _FOR_EVERY_PASS = replace(
     _SMALL, types=_WITHOUT_DOUBLES.types, atomic_types=(I32,), partial_groups=False, resource_arrays=False
 )
-# Compiling for a device costs more than all the passes together, so most profiles are for passes alone.
+# Compiling for a device costs more than all the passes together, so half of the profiles are for passes alone.
 _PROFILES = (
-    replace(_INTEGERS, statements=3),
-    replace(_SMALL, divergent_barriers=False),
+    replace(_FOR_DRIVERS, statements=4),
+    replace(_FOR_CPU, statements=4),
     _FOR_EVERY_PASS,
     _SMALL,
-    replace(_FOR_EVERY_PASS, divergent_barriers=False),
     _FOR_EVERY_PASS,
-    replace(_SMALL, divergent_barriers=False, statements=6),
     _FOR_EVERY_PASS,
+    replace(_FOR_CPU, statements=6),
+    replace(_FOR_DRIVERS, divergent_barriers=False, statements=4),
 )
 
 

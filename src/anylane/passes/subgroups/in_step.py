@@ -10,14 +10,14 @@ both alike, so a stride is taken to keep its rows apart. Otherwise they are orde
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from functools import cached_property, reduce
 from math import gcd, prod
 from operator import or_
 
 import numpy as np
 
-from anylane.ir import Const, Fence, Inst, Module, Op, Produced, Rewriter, Role, Space, Value, ops
+from anylane.ir import Const, Fence, Inst, Module, Op, Produced, Rewriter, Role, Root, Space, Value, ops
 from anylane.ir.attributes import OUTSIDE
 from anylane.ir.semantics import Array
 from anylane.passes.analysis.accesses import scalars_of
@@ -43,7 +43,7 @@ def keep_waves_in_step(module: Module, barrier: Op, thorough: bool = False, alia
     if module.interface.stage != "compute" or prod(module.group_size) == 1:
         return module
     # The search must see every access in its place. If it adds no barrier, the calls can stay.
-    whole = inline_where(module, lambda call: not call.op.pure)
+    whole = inline_where(module, lambda call: call.op.convergent or _may_meet_in(call.attr.roots, aliased))
     unordered = UnorderedAccesses(whole, aliased)
     if not unordered.paired:
         return module
@@ -53,6 +53,10 @@ def keep_waves_in_step(module: Module, barrier: Op, thorough: bool = False, alia
     except TooLong:
         search.assume_the_worst()
     return _Inserter(whole, barrier, search.fences).run() if search.fences else module
+
+
+def _may_meet_in(roots: Iterable[Root], aliased: bool) -> bool:
+    return any(root.space is not Space.PRIVATE and not root.constant and (root.writable or aliased) for root in roots)
 
 
 def _coordinates(access: Inst) -> list[Value]:

@@ -1,0 +1,76 @@
+"""A random program with its arguments, and how its results are compared."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from anylane.ir import Module
+from anylane.mathlib import expand_maths
+from anylane.runtime.check.interpreter import interpret
+from anylane.runtime.check.memory import Observer
+from anylane.runtime.shared.host_textures import bind_textures
+from anylane.runtime.textures import Texture
+from support.ir import run
+
+WRITTEN = ("trace", "rows", "totals", "neighbours", "canvas", "rounded")
+_MOST_ULPS = 7
+"""Either side may be 3.5 from the true value, as docs/numerics.md says."""
+
+
+class _BareInterpreter(Observer):
+    """The `check` device without its sanitiser, at twice the speed."""
+
+    def prepare(self, module, fast_math):
+        self.module = module
+        return self
+
+    def run(self, arguments, grid):
+        with bind_textures(self.module, arguments) as bound:
+            interpret(expand_maths(bound.lower()), bound.arguments, grid, self)
+        return []
+
+    def iterate(self, loop, count, active, parameters):
+        assert count < 10_000, "a loop does not end"
+
+
+class RandomProgram(NamedTuple):
+    module: Module
+    arguments: dict
+    threads: tuple
+    statements: tuple
+    """The name of each statement, for `reduce_program`."""
+
+    def results(self, device="check", module=None):
+        """The final bytes of each written buffer, from this program or from a transformed `module` of it."""
+        written = {name: _copy(self.arguments[name]) for name in WRITTEN if name in self.arguments}
+        device = _BareInterpreter() if device == "check" else device
+        run(module or self.module, self.arguments | written, threads=self.threads, device=device)
+        return {name: each.levels[0].ravel() if isinstance(each, Texture) else each for name, each in written.items()}
+
+    def disagreement(self, device="check", passes=(), expected=None):
+        """Where the program, after `passes` and on `device`, parts from the interpreter; or None."""
+        module = self.module
+        for transform in passes:
+            module = transform(module)
+        if device == "check" and module is self.module:
+            return None
+        expected = expected or self.results()
+        for name, actual in self.results(device, module).items():
+            may_round = name == "rounded" and device in ("vulkan", "webgpu")
+            agrees = _within_bounds(actual, expected[name]) if may_round else actual == expected[name]
+            if len(wrong := np.flatnonzero(~agrees)):
+                first = wrong[0]
+                return f"{len(wrong)} differ in {name}: [{first}] is {actual[first]:#x}, not {expected[name][first]:#x}"
+        return None
+
+
+def _copy(argument):
+    return Texture(argument.levels[0].copy()) if isinstance(argument, Texture) else argument.copy()
+
+
+def _within_bounds(actual, expected):
+    """A GPU may flush denormals."""
+    actual, expected = actual.view(np.float32), expected.view(np.float32)
+    with np.errstate(invalid="ignore", over="ignore"):
+        near = abs(actual - expected) <= np.maximum(_MOST_ULPS * np.spacing(abs(expected)), np.finfo("f4").tiny)
+    return near | (actual == expected) | (np.isnan(actual) & np.isnan(expected))
