@@ -33,6 +33,7 @@ from anylane.backends.wgsl.syntax import (
 )
 from anylane.errors import CompilerBug
 from anylane.ir import F16, F32, I1, I32, Builder, Const, Inst, Op, Trait, Value, ops
+from anylane.ir.overrides import OVERRIDE, id_of
 
 _BITWISE = frozenset("&|^")
 _LARGEST_SUBTRACTED = 1 << 16
@@ -167,6 +168,10 @@ class Expressions:
         whole = Expr(self._scope.inputs[builtin], UINT)
         return whole.component(axis) if INPUTS[builtin].width > 1 else whole
 
+    def _override(self, inst: Inst) -> Expr:
+        name = self._scope.overrides.named[id_of(inst)]
+        return self._call(f"bits_of_{name.type}", UINT, name)
+
     def _input(self, inst: Inst) -> Expr:
         return self._scope.ports[0].scalar(inst)
 
@@ -205,6 +210,7 @@ _SPECIAL: dict[Op, Callable[[Expressions, Inst], Expr]] = {
     ops.TRUNC: Expressions._truncate,
     ops.BITCAST: Expressions._bitcast,
     ops.BUILTIN: Expressions._builtin,
+    OVERRIDE: Expressions._override,
     ops.INPUT: Expressions._input,
     **dict.fromkeys(ops.CALLS, Expressions._helper),
     **dict.fromkeys((ops.BALLOT, ops.BROADCAST_FIRST, ops.SHUFFLE, *SCANS), Expressions._subgroup),

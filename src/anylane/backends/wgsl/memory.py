@@ -10,6 +10,7 @@ import numpy as np
 from anylane.backends.wgsl.arrays import Array
 from anylane.backends.wgsl.inference import Typing
 from anylane.backends.wgsl.names import Names
+from anylane.backends.wgsl.overrides import Overrides
 from anylane.backends.wgsl.spellings import COMBINATIONS
 from anylane.backends.wgsl.syntax import (
     COMPONENTS,
@@ -24,6 +25,7 @@ from anylane.backends.wgsl.syntax import (
     vector_type,
 )
 from anylane.ir import Inst, Member, Space, Value, ops
+from anylane.ir.overrides import ScaledRoot
 from anylane.ir.sizes import WORD
 from anylane.passes.memory.bounds import fixed_size
 
@@ -64,7 +66,7 @@ class Memory:
 
     # Declarations
 
-    def declaration(self) -> list[str]:
+    def declaration(self, overrides: Overrides) -> list[str]:
         """All that follows the attributes of a binding."""
         array, root = self.array, self.array.root
         space = _SPACES.get(root.space) or f"var<{self._buffer_space()}>"
@@ -73,6 +75,9 @@ class Memory:
         element = f"atomic<{self.type}>" if array.is_atomic else vector_type(self.type, array.width)
         size = fixed_size(root)
         type = f"array<{element}>" if size is None else f"array<{element}, {-(-size // array.element_size)}>"
+        if isinstance(root, ScaledRoot):
+            total = overrides.product(root.factors, root.size)
+            type = f"array<{element}, ({total} + {array.element_size - 1}u) / {array.element_size}u>"
         if not array.words.any() and root.space is not Space.TABLE:
             return [f"{space} {self.name}: {type};"]
         rows = textwrap.wrap(", ".join(self._elements()), _LINE_WIDTH, break_on_hyphens=False)

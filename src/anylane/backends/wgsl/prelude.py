@@ -13,6 +13,14 @@ FUNCTIONS = {
 fn float_from_bits(bits: u32) -> f32 {
     return bitcast<f32>(bits);
 }""",
+    **{
+        f"bits_of_{type}": f"""
+// Keeps an override out of override expressions, where an overflow or a division by zero is an error.
+fn bits_of_{type}(x: {type}) -> u32 {{
+    return {"u32" if type == "bool" else "bitcast<u32>"}(x);
+}}"""
+        for type in ("bool", "i32", "u32", "f32")
+    },
     "is_nan": """
 fn is_nan(x: f32) -> bool {
     return (bitcast<u32>(x) & 0x7fffffffu) > 0x7f800000u;

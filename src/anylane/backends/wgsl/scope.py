@@ -9,6 +9,7 @@ from anylane.backends.wgsl.arrays import arrays_of
 from anylane.backends.wgsl.inference import Typing
 from anylane.backends.wgsl.memory import Memory
 from anylane.backends.wgsl.names import Names
+from anylane.backends.wgsl.overrides import Overrides
 from anylane.backends.wgsl.ports import BUILTINS, Struct
 from anylane.backends.wgsl.spellings import INPUTS
 from anylane.backends.wgsl.syntax import COMPONENTS, vector_type
@@ -39,6 +40,7 @@ class Scope:
         self.module = module
         self.names = names = Names(prelude.FUNCTIONS)
         self.entry_point = names.claim(module.entry.name, "main")
+        self.overrides = Overrides(module.interface, names)
         arrays, accesses = arrays_of(module), accesses_by_root(module)
         self.typing = Typing(module, arrays)
         self.memory = {root: Memory(array, self.typing, names, accesses[root]) for root, array in arrays.items()}

@@ -21,8 +21,9 @@ def write_module(scope: Scope, places: Mapping[Resource, Place], features: Colle
         "\n".join(_directives(scope, features, target)),
         *(text for struct in scope.ports for text in struct.declaration()),
         *(text for memory in scope.memory.values() for text in memory.structs()),
+        "\n".join(scope.overrides.declarations()),
         "\n".join(_bindings(scope, places)),
-        "\n".join(line for root, each in scope.memory.items() if not root.resource for line in each.declaration()),
+        "\n".join(_variables(scope)),
         *functions,
         *(text for memory in scope.memory.values() for text in memory.functions()),
         *prelude.definitions(scope.called),
@@ -47,8 +48,16 @@ def _bindings(scope: Scope, places: Mapping[Resource, Place]) -> Iterator[str]:
     for resource, (group, binding) in places.items():
         root = roots[resource]
         opaque = scope.opaque.get(root)
-        (declaration,) = [f"var {opaque.name}: {opaque.type};"] if opaque else scope.memory[root].declaration()
+        (declaration,) = (
+            [f"var {opaque.name}: {opaque.type};"] if opaque else scope.memory[root].declaration(scope.overrides)
+        )
         yield f"@group({group}) @binding({binding}) {declaration}"
+
+
+def _variables(scope: Scope) -> Iterator[str]:
+    for root, memory in scope.memory.items():
+        if not root.resource:
+            yield from memory.declaration(scope.overrides)
 
 
 def _entry_point(scope: Scope) -> str:
@@ -68,6 +77,8 @@ def _entry_point(scope: Scope) -> str:
 
 
 def _stage(scope: Scope) -> str:
+    if sides := scope.module.interface.open_sides:
+        return f"@compute @workgroup_size({scope.overrides.product(sides)})"
     size = list(scope.module.interface.group_size or ())
     while size[1:] and size[-1] == 1:
         size.pop()

@@ -44,8 +44,8 @@ class Amd(Architecture):
     def features(self) -> str:
         return f"+wavefrontsize{self.wave}"
 
-    def attributes(self, threads: int) -> str:
-        return f'"amdgpu-flat-work-group-size"="{threads},{threads}" "uniform-work-group-size"="true"'
+    def attributes(self, least: int, most: int) -> str:
+        return f'"amdgpu-flat-work-group-size"="{least},{most}" "uniform-work-group-size"="true"'
 
     def compile(self, text: str) -> bytes:
         return self._generate(text, lambda machine, module: bytes(machine.emit_object(module)))

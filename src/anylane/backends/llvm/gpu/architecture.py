@@ -53,8 +53,8 @@ class Architecture(ABC):
     def features(self) -> str: ...
 
     @abstractmethod
-    def attributes(self, threads: int) -> str:
-        """Those of a kernel whose groups have exactly this many threads, in one dimension."""
+    def attributes(self, least: int, most: int) -> str:
+        """Those of a kernel whose groups have between so many threads, in one dimension."""
 
     @abstractmethod
     def compile(self, text: str) -> str | bytes: ...

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from anylane.backends.layout import Parameter, ParameterKind
+from anylane.backends.llvm.gpu.overrides import OVERRIDES
 from anylane.errors import UnsupportedError
 from anylane.ir import Const, Inst, Kind, Module, Root, ops
 from anylane.ir.sizes import ROW, WORD, round_up
@@ -50,9 +51,10 @@ class Block:
         self.parameters: list[Parameter] = []
         roots = {root.name: root for root in module.roots if root.resource}
         for resource in module.interface.resources:
-            if (root := roots.get(resource.name)) is None:
+            if resource.name in roots:
+                self.offsets[roots[resource.name]] = self.size
+            elif resource.name != OVERRIDES:
                 continue
-            self.offsets[root] = self.size
             if resource.name == PARAMETERS:
                 self.parameters += [Parameter(f.fact, self.size + f.offset, WORD * f.words) for f in fields]
                 self.size += resource.size

@@ -6,7 +6,9 @@ from anylane.backends import Target
 from anylane.backends.llvm.gpu.architecture import Architecture
 from anylane.backends.llvm.gpu.atomics import ATOMIC_RULES
 from anylane.backends.llvm.gpu.block import choose_inline_buffers
+from anylane.backends.llvm.gpu.overrides import read_overrides
 from anylane.ir import BF16, F16, Builder, Builtin, Const, Inst, Module, Produced, apply_rules, ops
+from anylane.ir.overrides import group_side
 from anylane.mathlib import expand_maths
 from anylane.passes.cleanup.dead_code import remove_dead_code
 from anylane.passes.cleanup.inline import inline_calls
@@ -41,7 +43,7 @@ def lower(module: Module, architecture: Architecture, target: Target, split_grid
     names = {root.name for root in module.roots}
     module = guard_accesses(module, any_size=names, may_stray=lambda root: False, keep_wide=True)
     module = initialise_shared_rows(module)
-    module, fields = read_parameters(_count_groups(module), (), split_grid)
+    module, fields = read_parameters(read_overrides(_count_groups(module)), (), split_grid)
     return remove_dead_code(_derive_ids(flatten_group(module))), fields
 
 
@@ -61,7 +63,7 @@ def _count_groups(module: Module) -> Module:
         builtin, axis = inst.attr
         if builtin is not Builtin.NUM_GROUPS:
             return None
-        return b.add(b.udiv(b.sub(b.builtin(Builtin.NUM_THREADS, axis), 1), module.group_size[axis]), 1)
+        return b.add(b.udiv(b.sub(b.builtin(Builtin.NUM_THREADS, axis), 1), group_side(b, module.interface, axis)), 1)
 
     return apply_rules(module, {ops.BUILTIN: count})
 

@@ -53,9 +53,9 @@ class Nvidia(Architecture):
     def features(self) -> str:
         return f"+ptx{ARCHITECTURES[self.name][0]}"
 
-    def attributes(self, threads: int) -> str:
+    def attributes(self, least: int, most: int) -> str:
         # Knowing this, the assembler never takes more registers than so many threads can have.
-        return f'"nvvm.maxntid"="{threads}"'
+        return f'"nvvm.maxntid"="{most}"'
 
     def compile(self, text: str) -> str:
         return self._generate(text, lambda machine, module: str(machine.emit_assembly(module)))

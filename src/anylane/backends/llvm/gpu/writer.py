@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import partial, reduce
 from math import gcd, prod
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from anylane.backends.llvm.gpu.architecture import GLOBAL, SHARED, Architecture
 from anylane.backends.llvm.gpu.atomics import NATIVE, alignment_of
 from anylane.backends.llvm.gpu.block import ADDRESS, Block
 from anylane.backends.llvm.gpu.lowering import lower
+from anylane.backends.llvm.gpu.overrides import OVERRIDES, offset_of
 from anylane.backends.llvm.text import Code, Term, element_of, integer, string, struct_of, zero
 from anylane.backends.llvm.thread import ThreadWriter
 from anylane.errors import UnsupportedError
@@ -117,7 +119,9 @@ class _Writer(ThreadWriter):
     def kernel(self, name: str) -> str:
         gpu = self._architecture
         block = f"{gpu.block_pointer} {gpu.block_attribute}([{self._block.size} x i8]) align {ALIGNMENT} %block"
-        attributes = " ".join(["convergent", *_ATTRIBUTES, gpu.attributes(prod(self._module.group_size))])
+        most = prod(self._module.group_size)
+        least = 1 if self._module.interface.open_sides else most
+        attributes = " ".join(["convergent", *_ATTRIBUTES, gpu.attributes(least, most)])
         head = f"define {gpu.convention} void @{name}({block}) {attributes} {{"
         body, callees = self.function(self._module.entry), map(self._callee, self._module.entry.callees)
         return "\n".join([*self._globals, head, body, "}", *callees, *gpu.module_flags, ""])
@@ -274,10 +278,21 @@ class _Writer(ThreadWriter):
         """The mask of the lanes that this thread's wave has, since the group's last wave may be short."""
         code, wave, threads = self.code, self._architecture.wave, prod(self._module.group_size)
         everyone, rest = integer(-1, f"i{wave}"), threads % wave
+        if sides := self._module.interface.open_sides:
+            count = reduce(partial(code.binary, "mul"), map(self._override, sides))
+            left = code.binary("sub", count, code.binary("and", self._architecture.local_index(code), -wave))
+            absent = code.binary("sub", integer(wave), code.call("llvm.umin.i32", left, left, integer(wave)))
+            return code.binary("lshr", everyone, absent if wave == I32.bits else code.cast("zext", absent, f"i{wave}"))
         if not rest:
             return everyone
         is_whole = code.compare("icmp ult", self._architecture.local_index(code), threads - rest)
         return code.select(is_whole, everyone, (1 << rest) - 1)
+
+    def _override(self, id: int) -> Term:
+        (start,) = (each.offset for each in self._block.parameters if each.name == OVERRIDES)
+        block = Term("%block", self._architecture.block_pointer)
+        place = self._offset(block, start + offset_of(self._module.interface, id))
+        return self.code.assign("i32", 0, f"load i32, {place}, align {I32.size}")
 
     def _fence(self, fence: Fence) -> None:
         self.code.do(f"fence {self._scope(Fence.DEVICE in fence)} seq_cst")
