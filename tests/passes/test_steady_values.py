@@ -1,9 +1,7 @@
 """Loops stop carrying what never changes, and give the same results."""
 
 import numpy as np
-import pytest
 from support.ir import as_module, run
-from support.random_programs import random_program
 
 from anylane.ir import ops
 from anylane.passes.cleanup.steady_values import remove_steady_values
@@ -35,8 +33,3 @@ def test_one_steady_value_settles_another():
     assert (len(loop.args), len(loop.results)) == (2, 1)
     run(module, {"out": (out := np.zeros(64, np.uint32))})
     np.testing.assert_array_equal(out, 3 * np.arange(64) + 7)
-
-
-@pytest.mark.parametrize("seed", range(12))
-def test_random_programs_keep_their_results(seed):
-    assert not random_program(seed).disagreement(device="check", passes=[remove_steady_values])

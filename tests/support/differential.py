@@ -11,6 +11,7 @@ from anylane.passes.cleanup.early_jumps import jump_early
 from anylane.passes.cleanup.inline import inline_all
 from anylane.passes.cleanup.loop_tests import move_loop_tests_up
 from anylane.passes.cleanup.promote import promote_variables
+from anylane.passes.cleanup.steady_values import remove_steady_values
 from anylane.passes.cleanup.unroll import unroll_loops
 from anylane.passes.memory.bounds import guard_accesses
 from anylane.passes.memory.word_memory import use_word_memory
@@ -77,6 +78,7 @@ PASSES = {
     "inline": Subject(_ALL, (inline_all,)),
     "unroll": Subject(_ALL, (unroll_loops, promote_variables)),
     "branches": Subject(_ALL, (simplify_branches,)),
+    "steady_values": Subject(_ALL, (remove_steady_values,)),
     "carried_results": Subject(_ALL, (carry_loop_results,)),
     "early_jumps": Subject(_ALL, (jump_early,)),
     "loop_tests": Subject(_ALL, (move_loop_tests_up,)),
