@@ -4,7 +4,8 @@ import os
 
 import pytest
 from hypothesis import settings
-from support import DEVICES, DRAWING_DEVICES, need_device
+from support import DEVICES, DRAWING_DEVICES, missing, need_device
+from validators import MissingValidator
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.register_profile("long", deadline=None, database=None, max_examples=4000)
@@ -12,6 +13,15 @@ settings.load_profile("seeded")
 
 # Whatever Khronos's validation layer reports then fails the launch.
 os.environ.setdefault("ANYLANE_VULKAN_VALIDATE", "1")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """A test that comes to a validator which is not installed ends there, with that one's name."""
+    try:
+        return (yield)
+    except MissingValidator as error:
+        missing(str(error))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-FOLDER = Path(__file__).resolve().parent.parent / ".tools" / "lavapipe"
+FOLDER = Path(os.environ.get("LAVAPIPE_FOLDER") or Path(__file__).resolve().parent.parent / ".tools" / "lavapipe")
 MISSING = "conda-forge's lavapipe is not installed; install micromamba, then run `make lavapipe`"
 
 

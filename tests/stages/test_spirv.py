@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import validators
 from click.testing import CliRunner
-from support import fixture_path, missing, need_device
+from support import fixture_path, need_device
 from support.stages import draw, shader
 
 import anylane as al
@@ -30,10 +30,7 @@ NAMES = [
 
 
 def assert_valid(output):
-    try:
-        assert validators.spirv_errors(output.code) == []
-    except validators.MissingValidator as error:
-        missing(str(error))
+    assert validators.spirv_errors(output.code) == []
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -44,8 +44,5 @@ def load_fixture(name):
 
 def assert_valid_wgsl(code):
     """Both Tint and naga accept `code`."""
-    try:
-        errors = validators.wgsl_errors(code)
-    except validators.MissingValidator as error:
-        missing(str(error))
+    errors = validators.wgsl_errors(code)
     assert not errors, "\n".join([*errors, code])

@@ -2,14 +2,9 @@
 
 import validators
 
-from support import missing
-
 ARCHS = ("sm_80", "sm_90", "gfx1100", "gfx942")
 
 
 def assert_assembles(program, arch, **options):
     code = program.emit("ptx" if arch.startswith("sm") else "amdgcn", arch=arch, **options).code
-    try:
-        assert not (validators.ptx_errors(code, arch) if isinstance(code, str) else validators.amdgcn_errors(code))
-    except validators.MissingValidator as error:
-        missing(str(error))
+    assert not (validators.ptx_errors(code, arch) if isinstance(code, str) else validators.amdgcn_errors(code))

@@ -8,17 +8,14 @@ import validators
 import anylane as al
 from anylane.backends.spirv.grammar import Capability, Opcode
 from anylane.runtime.vulkan import open_device
-from support import fixture_path, missing, need_device
+from support import fixture_path, need_device
 from support.graphics import picture
 
 BEYOND_WGSL = al.load(fixture_path("spirv/beyond_wgsl"))
 
 
 def assert_valid(code, arch="vulkan1.1"):
-    try:
-        assert not validators.spirv_errors(code, arch)
-    except validators.MissingValidator as error:
-        missing(str(error))
+    assert not validators.spirv_errors(code, arch)
 
 
 def operands(output, opcode):
