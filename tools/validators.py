@@ -104,10 +104,22 @@ def wgsl_errors(wgsl: str) -> list[str]:
     return [f"{name}: {error}" for name, error in verdicts.items() if error]
 
 
+def _spirv_tool(name: str) -> str:
+    """conda-forge's is preferred."""
+    if not (program := shutil.which(name, path=new_lavapipe.FOLDER / "bin") or shutil.which(name)):
+        raise MissingValidator(f"{name} is not installed; install spirv-tools")
+    return program
+
+
+def optimised_spirv(code: bytes) -> bytes:
+    """What a host gets whose build runs `spirv-opt -O`."""
+    command = [_spirv_tool("spirv-opt"), "-O", "--target-env=vulkan1.1", "-", "-o", "-"]
+    return subprocess.run(command, input=code, stdout=subprocess.PIPE, check=True).stdout
+
+
 def spirv_errors(code: bytes, arch: str | None = None) -> list[str]:
-    """By default, for the oldest Vulkan that takes the code's version. conda-forge's spirv-val is preferred."""
-    if not (program := shutil.which("spirv-val", path=new_lavapipe.FOLDER / "bin") or shutil.which("spirv-val")):
-        raise MissingValidator("spirv-val is not installed; install spirv-tools")
+    """By default, for the oldest Vulkan that takes the code's version."""
+    program = _spirv_tool("spirv-val")
     command = [program, "--target-env", arch or _VULKAN_OF_MINOR_VERSION.get(code[5], "vulkan1.1"), "-"]
     verdict = subprocess.run(command, input=code, capture_output=True, check=False)
     return [verdict.stderr.decode(errors="replace") or "spirv-val failed"] if verdict.returncode else []

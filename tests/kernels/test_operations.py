@@ -173,11 +173,9 @@ def within(ulps, actual, exact):
     return (np.abs(actual.astype(np.float64) - exact) <= ulps * spacing) & np.isfinite(size) & (size > 0)
 
 
-def is_ordinary(array, device):
-    """Vulkan may flush denormals. WebGPU may also assume that nothing is infinite."""
+def is_denormal(array):
     size = np.abs(array.astype(np.float64))
-    is_denormal = (size > 0) & (size < float(ml_dtypes.finfo(array.dtype).tiny))
-    return ~is_denormal & (np.isfinite(size) | (device != "webgpu"))
+    return (size > 0) & (size < float(ml_dtypes.finfo(array.dtype).tiny))
 
 
 def agrees(row, type, device, actual):
@@ -193,10 +191,7 @@ def agrees(row, type, device, actual):
     if not row.is_exact:
         good |= within(3.5, actual, exact)
     if device in ("vulkan", "webgpu"):
-        good |= ~np.logical_and.reduce([is_ordinary(each, device) for each in (*operands, expected)])
-        if row.function is al.fma:
-            unfused = operands[0] * operands[1] + operands[2]
-            good |= same(actual, unfused)  # Both APIs allow that.
+        good |= np.logical_or.reduce([is_denormal(each) for each in (*operands, expected)])  # They may be flushed.
     return good
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from anylane.ir import F32, F64, PRECISE, Builder, Inst, Module, Op, Produced, Value, apply_rules, ops
 from anylane.mathlib import algebraic, exponentials, logarithms, trigonometry
 from anylane.mathlib.terms import Term
+from anylane.passes.numbers.opaque_floats import uncontracted
 
 
 class _Definition(NamedTuple):
@@ -74,7 +75,7 @@ def _expand(b: Builder, inst: Inst, loose: bool, has_ldexp: bool) -> Value:
         terms = function(*(Term(inner, parameter, loose, has_ldexp) for parameter in parameters))
         return [term.value for term in (terms if isinstance(terms, tuple) else (terms,))]
 
-    outer, b.flags = b.flags, PRECISE
+    outer, b.flags = b.flags, uncontracted(inst) if loose else PRECISE
     args = [b.fconvert(arg, working) if arg.type.is_float else arg for arg in inst.args]
     value = b.fconvert(b.call(f"{function.__name__}_{working}", build, *args)[result], inst.result.type)
     b.flags = outer

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from anylane.ir import F32, F64, Value
-from anylane.mathlib.floats import BIAS, FRACTION_BITS, is_positive_normal, power_of_two
+from anylane.mathlib.floats import BIAS, FRACTION_BITS, is_positive_normal, normalised, power_of_two
 from anylane.mathlib.terms import Term, fma, select, unless
 
 _CUBIC_STEPS = {F32: 1, F64: 2}
@@ -37,20 +37,11 @@ def ldexp(x: Term, exponent: Term) -> Term:
 
 def fmod(x: Term, y: Term) -> Term:
     """Long division of the significands. Floats only guess its digits, so it is exact however a target rounds them."""
-    (dividend, high), (divisor, low) = _normalised(abs(x)), _normalised(abs(y))
+    (dividend, high), (divisor, low) = normalised(abs(x)), normalised(abs(y))
     valid = (abs(x) < math.inf) & (abs(y) > 0)
     remainder = _shifted_remainder(dividend, select(valid, high - low, 0).at_least(0), divisor, x)
     size = ldexp(remainder.to_float(x.type), low - (BIAS[x.type] + FRACTION_BITS[x.type]))
     return select(valid, select(abs(x) < abs(y), x, size.with_sign_of(x)), math.nan)
-
-
-def _normalised(size: Term) -> tuple[Term, Term]:
-    """The significand, with a denormal's shifted up to its full length, and the biased exponent as an i32."""
-    shift = FRACTION_BITS[size.type]
-    exponent = (size.bits >> shift).at_least(1)
-    significand = size.bits - ((exponent - 1) << shift)
-    slack = significand.leading_zeros() - (size.type.bits - 1 - shift)
-    return significand << slack, (exponent - slack).resize()
 
 
 def _shifted_remainder(dividend: Term, shift: Term, divisor: Term, like: Term) -> Term:

@@ -67,6 +67,15 @@ def power_of_two(exponent: Term, type: Type) -> Term:
     return ((exponent + BIAS[type]).resize(INTEGER_OF_WIDTH[type.bits]) << FRACTION_BITS[type]).bitcast(type)
 
 
+def normalised(size: Term) -> tuple[Term, Term]:
+    """The significand, with a denormal's shifted up to its full length, and the biased exponent as an i32."""
+    shift = FRACTION_BITS[size.type]
+    exponent = (size.bits >> shift).at_least(1)
+    significand = size.bits - ((exponent - 1) << shift)
+    slack = significand.leading_zeros() - (size.type.bits - 1 - shift)
+    return significand << slack, (exponent - slack).resize()
+
+
 def is_positive_normal(x: Term) -> Term:
     least, infinity = 1 << FRACTION_BITS[x.type], Const.of(x.type, math.inf).bits
     return (x.bits - least).unsigned_below(infinity - least)

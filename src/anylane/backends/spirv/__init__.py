@@ -13,12 +13,15 @@ from anylane.backends.layout import Output
 from anylane.backends.spirv.lowering import lower
 from anylane.backends.spirv.notes import notes_on
 from anylane.backends.spirv.requirements import check_target, describe_layout
+from anylane.backends.spirv.rules import compiler_of
 from anylane.backends.spirv.spellings import SPELLINGS
 from anylane.backends.spirv.stages import stage_of
 from anylane.backends.spirv.writer import Writer
 from anylane.errors import OwnFaults
 from anylane.ir import Module
+from anylane.mathlib.rounded import round_correctly
 from anylane.passes.cleanup.inline import inline_where
+from anylane.passes.numbers.opaque_floats import hide_floats
 from anylane.passes.threads.carried_results import carry_loop_results
 
 
@@ -27,7 +30,10 @@ def emit(module: Module, target: Target, launch: Launch | None = None) -> Output
     check_target(target)
     stage = stage_of(module)
     launch = launch or Launch()
-    lowered, fields = lower(inline_where(module, lambda call: not call.op.pure), target, launch, stage)
+    compiler = compiler_of(target)
+    lowered = module if target.fast_math else round_correctly(module, except_for=compiler.cannot_hide)
+    lowered, fields = lower(inline_where(lowered, lambda call: not call.op.pure), target, launch, stage)
+    lowered = hide_floats(lowered, compiler)
     if target.loses_loop_results:
         lowered = carry_loop_results(lowered)
     resources = lowered.resources
@@ -37,4 +43,4 @@ def emit(module: Module, target: Target, launch: Launch | None = None) -> Output
         places = {resource: (launch.group, number) for number, resource in enumerate(resources, launch.first_binding)}
     writer = Writer(lowered, target, places, {**SPELLINGS, **stage.spellings})
     code = writer.write(stage.model, stage.declare, stage.begin)
-    return Output(code, describe_layout(module, writer, fields), notes_on(writer))
+    return Output(code, describe_layout(module, writer, fields), notes_on(module, writer))

@@ -168,6 +168,13 @@ class Assembler:
             self._known[type, bits] = id
         return id
 
+    def signed_constant(self, type: Type, number: int) -> Id:
+        if (id := self._known.get((type, number, "signed"))) is None:
+            words = [number >> shift & I32.mask for shift in range(0, type.bits, I32.bits)]
+            id = self.declare_constant(Opcode.Constant, self.scalar(type, signed=True), *words)
+            self._known[type, number, "signed"] = id
+        return id
+
     def word(self, number: int) -> Id:
         return self.constant(I32, number & I32.mask)
 

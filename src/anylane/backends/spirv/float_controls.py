@@ -23,12 +23,12 @@ _TIED_WIDTHS: dict[int, list[tuple[Type, ...]]] = {
 }
 
 
-def float_modes(types: Collection[Type], target: Target) -> Iterator[tuple[Capability, Type]]:
-    """Each control to declare for code with these types, and a width to declare it for."""
+def float_modes(types: Collection[Type], strict: Collection[Type], target: Target) -> Iterator[tuple[Capability, Type]]:
+    """Each control to declare for code with these types, of which some have `strict` arithmetic, and its width."""
     for control, features in FLOAT_CONTROLS.items():
         wanted = set(types)
-        # Keeping f32 denormals is slow on some GPUs, and neither Direct3D nor Metal promises it.
-        if control is Capability.DenormPreserve:
+        # Keeping f32 denormals is slow on some GPUs, and fast code does not need it.
+        if control is Capability.DenormPreserve and F32 not in strict:
             wanted.discard(F32)
         for tied in _tied_widths(control, target):
             if not wanted.isdisjoint(tied) and all(has(target, features[type]) for type in tied):

@@ -2,37 +2,44 @@
 
 from __future__ import annotations
 
-from anylane.backends.spirv.features import FLOAT_CONTROLS, RECONVERGENCE
+from collections.abc import Iterator
+
+from anylane.backends.float_notes import loose_float_notes
+from anylane.backends.spirv.features import FLOAT_CONTROLS, RECONVERGENCE, allows, has
 from anylane.backends.spirv.grammar import Capability
 from anylane.backends.spirv.spellings.arithmetic import APPROXIMATE_FUNCTIONS
 from anylane.backends.spirv.subgroups import has_full_subgroups
 from anylane.backends.spirv.writer import Writer
-from anylane.ir import ops
+from anylane.ir import F64, Module, ops
+from anylane.passes.numbers.opaque_floats import float_types
 from anylane.passes.subgroups.lanes import observes_subgroups
 
-_ROUNDING = {ops.FADD, ops.FSUB, ops.FMUL, ops.FDIV, ops.FMA, ops.SQRT}
-_COMPARING = {ops.FEQ, ops.FNE, ops.FLT, ops.FLE}
 _BY_OPS = (
-    (_ROUNDING, "Vulkan may fuse and reorder float arithmetic that is not precise, and flush denormals to zero"),
-    ({ops.FDIV, ops.SQRT}, "Vulkan's division and square root may be a few units in the last place from the nearest"),
-    ({ops.FMA}, "Vulkan's fma may round twice"),
     (set(APPROXIMATE_FUNCTIONS), "some maths functions are the device's own, with the accuracy that Vulkan gives them"),
     ({ops.TEXTURE_SAMPLE, ops.TEXTURE_SAMPLE_IMPLICIT}, "texture filtering has the precision of the device"),
 )
 _WITHOUT_CONTROL = {
-    Capability.SignedZeroInfNanPreserve: "arithmetic and comparisons may lose a NaN, an infinity or the sign of a zero",
+    Capability.SignedZeroInfNanPreserve: "code that is not precise may lose a NaN, an infinity or the sign of a zero",
+    Capability.DenormPreserve: "denormals may be flushed to zero",
     Capability.RoundingModeRTE: "a result may be rounded toward zero",
 }
 
 
-def notes_on(w: Writer) -> tuple[str, ...]:
+def _on_floats(source: Module, w: Writer) -> Iterator[str]:
+    loose, strict = (float_types(source, strict) for strict in (False, True))
+    yield from loose_float_notes(source, w.target, "Vulkan")
+    if F64 in strict and not allows(w.target, Capability.Int64):
+        yield "without shaderInt64, doubles are divided as the device does it, and may be simplified though precise"
+    for control, effect in _WITHOUT_CONTROL.items():
+        types = (loose if control is Capability.SignedZeroInfNanPreserve else loose | strict) & w.module.types
+        features = FLOAT_CONTROLS[control].items()
+        if lacking := [feature for type, feature in features if type in types and not has(w.target, feature)]:
+            yield f"without {' and '.join(lacking)}, {effect}"
+
+
+def notes_on(source: Module, w: Writer) -> tuple[str, ...]:
     module, needed = w.module, w.asm.features
-    notes = [note for causes, note in _BY_OPS if not module.ops.isdisjoint(causes)]
-    if not module.ops.isdisjoint(_ROUNDING | _COMPARING | {ops.FCONVERT}):
-        for control, effect in _WITHOUT_CONTROL.items():
-            features = FLOAT_CONTROLS[control].items()
-            if lacking := [feature for type, feature in features if type in module.types and feature not in needed]:
-                notes.append(f"without {' and '.join(lacking)}, {effect}")
+    notes = [*_on_floats(source, w), *(note for causes, note in _BY_OPS if not module.ops.isdisjoint(causes))]
     if observes_subgroups(module):
         if not has_full_subgroups(module, w.target):
             notes.append("subgroups are the device's own, and Vulkan does not promise which threads form one")

@@ -14,6 +14,7 @@ from anylane.backends.spirv.grammar import BuiltIn, ExecutionMode, ExecutionMode
 from anylane.backends.spirv.variables import Variables
 from anylane.errors import UnsupportedError
 from anylane.ir import TRUE, Const, Function, Inst, Module, Op, Region, Resource, Type, Value, ops
+from anylane.passes.numbers.opaque_floats import float_types
 
 Spelled = Id | Sequence[Id] | None
 Spelling = Callable[["Writer", Inst], Spelled]
@@ -64,7 +65,7 @@ class Writer:
     def _hold_to_the_ir(self, entry: Id) -> None:
         """Ask for IEEE arithmetic and for threads that meet again, as far as the target can give them."""
         asm = self.asm
-        for control, type in float_modes(self._types, self.target):
+        for control, type in float_modes(self._types, float_types(self.module, strict=True), self.target):
             asm.need_feature(FLOAT_CONTROLS[control][type])
             asm.need(control)
             asm.execution_mode(entry, ExecutionMode[control.name], type.bits)

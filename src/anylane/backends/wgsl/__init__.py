@@ -19,7 +19,9 @@ from anylane.backends.wgsl.writer import write_module
 from anylane.errors import OwnFaults
 from anylane.ir import Module
 from anylane.ir.rays import refuse_rays
+from anylane.mathlib.rounded import round_correctly
 from anylane.passes.cleanup.inline import inline_collectives
+from anylane.passes.numbers.opaque_floats import Compiler, hide_floats
 
 
 @OwnFaults()
@@ -27,7 +29,9 @@ def emit(module: Module, target: Target, launch: Launch | None = None) -> Output
     target = with_standard_names(target)
     check_target(target)
     refuse_rays(module, "WebGPU")
-    lowered, fields = lower(inline_collectives(module), target, launch or Launch())
+    lowered = module if target.fast_math else round_correctly(module)
+    lowered, fields = lower(inline_collectives(lowered), target, launch or Launch())
+    lowered = hide_floats(lowered, Compiler(is_read_by_people=True))
     scope = Scope(lowered, target.formats)
     resources = lowered.resources
     if launch and launch.group is not None:
@@ -35,4 +39,5 @@ def emit(module: Module, target: Target, launch: Launch | None = None) -> Output
     else:
         places = place_resources(resources, target, module.interface.stage)
     layout = describe_layout(module, scope, places, fields, target)
-    return Output(write_module(scope, places, layout.features, target), layout, notes_on(lowered, layout))
+    code = write_module(scope, places, layout.features, target)
+    return Output(code, layout, notes_on(module, lowered, layout, target))

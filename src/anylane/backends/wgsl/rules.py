@@ -21,7 +21,13 @@ from anylane.ir import (
     ops,
 )
 from anylane.passes.analysis.uniformity import Spread, Uniformity
-from anylane.passes.numbers.arithmetic import high_product, signed_remainder
+from anylane.passes.numbers.arithmetic import (
+    division_by_zero as _divide_by_zero,
+    extreme_by_comparing,
+    high_product,
+    signed_remainder,
+)
+from anylane.passes.numbers.opaque_floats import is_strict
 from anylane.passes.subgroups.native import lower_subgroup_ops
 from anylane.passes.threads.flat_groups import flatten_group
 
@@ -91,12 +97,6 @@ def _compare_with_itself(b: Builder, inst: Inst) -> Produced:
     return b.is_nan(x) if inst.op is ops.FNE else b.not_(b.is_nan(x))
 
 
-def _divide_by_zero(b: Builder, inst: Inst) -> Produced:
-    """Mesa takes a division by a constant zero to be undefined."""
-    x, y = inst.args
-    return b.fmul(x, b.fdiv(Const.of(y.type, 1), y)) if isinstance(y, Const) and y.number == 0 else None
-
-
 def _table_entry(b: Builder, inst: Inst) -> Produced:
     """A constant entry would be a constant expression in WGSL, where much is an error that the IR defines."""
     index, type = inst.args[1], inst.types[0]
@@ -105,6 +105,10 @@ def _table_entry(b: Builder, inst: Inst) -> Produced:
     first = index.bits * inst.attr.stride + inst.attr.offset
     starts = range(first, first + type.size * len(inst.types), type.size)
     return [Const(type, int.from_bytes(inst.root.data[start : start + type.size], "little")) for start in starts]
+
+
+def _extreme(b: Builder, inst: Inst) -> Produced:
+    return (extreme_by_comparing(b, inst) if is_strict(inst) else None) or _in_single_precision(b, inst)
 
 
 SPELLABLE_RULES: dict[Op, Rule] = {
@@ -117,4 +121,5 @@ SPELLABLE_RULES: dict[Op, Rule] = {
     ops.FNE: _compare_with_itself,
     ops.LOAD: _table_entry,
     **{op: _in_single_precision for op, spelling in ARITHMETIC.items() if spelling.text in prelude.FUNCTIONS},
+    **dict.fromkeys((ops.FMIN, ops.FMAX, ops.FMINIMUM, ops.FMAXIMUM), _extreme),
 }

@@ -41,6 +41,8 @@ _LIBRARY: dict[str, Function] = {
     for part in (floats, vectors, integers, conversions, atomics, simd, matrices, textures, sampling, fragments)
     for stem, function in part.TABLE.items()
 }
+_ARITHMETIC = "fadd", "fsub", "fmul", "fdiv", "frem", "fcmp"
+_TEXTURE_FUNCTIONS = {*textures.TABLE, *sampling.TABLE}
 _EXCHANGES = simd.EXCHANGES | {*matrices.TABLE, "simdgroup.barrier"}
 
 # What a function or a parameter that is not supported belongs to, told by its name.
@@ -67,6 +69,7 @@ class Translator(Importer):
         super().__init__()
         self.kernel, self._group_size, self._cut = kernel, group_size, cut
         self._shader = Shader(kernel.stage, Samplers(kernel.module))
+        self._has_fast_math = kernel.function.attributes.strings.get("unsafe-fp-math") == "true"
         self._initializers = constants.static_initializers(kernel.module)
         self._function_constants = {key: constants.fixed(each, given) for key, each in kernel.constants.items()}
         self._sizes = {key: constants.fixed(each, given) for key, each in kernel.bindings.threadgroup_sizes.items()}
@@ -191,7 +194,9 @@ class Translator(Importer):
 
     def flags(self, instruction: llvm.Instruction) -> int:
         may_contract = instruction.fast_math or (instruction.opcode == "call" and "fmuladd" in instruction.callee.name)
-        return 0 if may_contract else PRECISE
+        # Casts, and in old files calls, have no fast-math flags, so the function's own attribute speaks for them.
+        is_fast = self._has_fast_math and instruction.opcode not in _ARITHMETIC
+        return 0 if may_contract or is_fast else PRECISE
 
     def translate(self, instruction: llvm.Instruction) -> Scalars:
         if instruction.predicate in ("eq", "ne") and (same := self._same_buffer(instruction)) is not None:
@@ -217,6 +222,8 @@ class Translator(Importer):
             return [Const(I1, self._asked_about(call).given)]
         if name.stem not in _LIBRARY:
             raise _unsupported(f"the function calls {call.name!r}", call.name)
+        if name.stem in _TEXTURE_FUNCTIONS:
+            self.b.flags = 0  # Filtering has a GPU's precision in any code.
         return _LIBRARY[name.stem].translate(Site(self.b, self, self._shader, call, name))
 
     def _asked_about(self, call: Call) -> Constant:

@@ -119,8 +119,9 @@ class Translator(Importer):
     def flags(self, instruction: llvm.Instruction) -> int:
         """LLVM 3.7 has no fast-math flags on calls, so there DXIL marks the opposite."""
         if instruction.opcode == "call":
-            return PRECISE * (instruction in self.function.body.attached("dx.precise"))
-        return PRECISE * (instruction.opcode in ROUNDING and not instruction.fast_math)
+            must_fuse = is_operation(instruction) and operation_of(instruction) is DxOp.Fma
+            return PRECISE * (must_fuse or instruction in self.function.body.attached("dx.precise"))
+        return PRECISE * (instruction.opcode in (*ROUNDING, "fcmp") and not instruction.fast_math)
 
     def apply(self, op: Op, *operands: Value) -> Value:
         return arithmetic.divide(self.b, op, *operands) if op in (ops.UDIV, ops.UREM) else super().apply(op, *operands)

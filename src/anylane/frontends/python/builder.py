@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
 
 from anylane.frontends.python.source import Mistake
-from anylane.ir import I32, PRECISE, Builder, Const, Inst, Region, Root, Size, Space, Value, ops
+from anylane.ir import I32, PRECISE, Builder, Const, Inst, Region, Root, Size, Space, Type, Value, ops
 
 T = TypeVar("T")
 
@@ -37,6 +37,10 @@ class KernelBuilder(Builder):
         """Those of `al.shared` and `al.local`, in the order that they were made."""
         self.highest: dict[Value, int] = {}
         """Bounds on some i32 values, read as unsigned. They save the tests of most accesses to tiles."""
+
+    def convert(self, op: ops.Op, value: Value, type: Type) -> Value:
+        with self.flagged(self.float_flags if op in (ops.FCONVERT, ops.FTOU, ops.FTOS) else 0):
+            return super().convert(op, value, type)
 
     def draft(self, build: Callable[[], T]) -> Draft[T]:
         """The types that an arm or a loop must give are only known once all of it has been built."""

@@ -100,6 +100,21 @@ def float_class(b: Builder, inst: Inst) -> Produced:
     return b.ult(infinity, magnitude) if inst.op is ops.IS_NAN else b.eq(magnitude, infinity)
 
 
+def extreme_by_comparing(b: Builder, inst: Inst) -> Produced:
+    """For the minima and maxima. A GPU's own may give either of two zeros, which only a constant can rule out."""
+    x, y = inst.args
+    if inst.op in (ops.FMIN, ops.FMAX) and any(isinstance(each, Const) and abs(each.number) > 0 for each in (x, y)):
+        return None
+    first_is_better = b.flt(x, y) if inst.op in (ops.FMIN, ops.FMINIMUM) else b.flt(y, x)
+    return b.select(b.or_(first_is_better, b.is_nan(y if inst.op in (ops.FMIN, ops.FMAX) else x)), x, y)
+
+
+def division_by_zero(b: Builder, inst: Inst) -> Produced:
+    """For `fdiv` by a constant zero, which lavapipe takes to be undefined."""
+    x, y = inst.args
+    return b.fmul(x, b.fdiv(Const.of(y.type, 1), y)) if isinstance(y, Const) and y.number == 0 else None
+
+
 def saturating_conversion(b: Builder, inst: Inst) -> Produced:
     """For `ftou` and `ftos`: only of numbers that the integer type can hold."""
     type, signed = inst.result.type, inst.op is ops.FTOS

@@ -16,7 +16,6 @@ from anylane.ir import (
     F64,
     I16,
     I32,
-    PRECISE,
     Builder,
     Const,
     Inst,
@@ -31,6 +30,7 @@ from anylane.ir import (
     ops,
 )
 from anylane.passes.numbers.arithmetic import sign_on_bits
+from anylane.passes.numbers.opaque_floats import is_strict, uncontracted
 from anylane.passes.numbers.retyping import Retyper
 
 _DIGITS = 24
@@ -99,9 +99,9 @@ def _fma_of_bfloats(b: Builder, x: Value, y: Value, z: Value) -> Value:
     return b.select(only_product, product, b.fmul(b.fmul(scaled, up), up))
 
 
-def _fma(b: Builder, inst: Inst) -> Produced:
+def fma_through_single(b: Builder, inst: Inst) -> Produced:
     type = inst.result.type
-    with b.flagged(PRECISE):
+    with b.flagged(uncontracted(inst)):
         args = [b.fconvert(arg, F32) for arg in inst.args]
         (odd,) = b.call(f"fma_{type}", _fma_of_halves if type is F16 else _fma_of_bfloats, *args)
     return b.fconvert(odd, type)
@@ -109,7 +109,7 @@ def _fma(b: Builder, inst: Inst) -> Produced:
 
 def _convert_float(b: Builder, inst: Inst) -> Produced:
     (x,) = inst.args
-    with b.flagged(PRECISE):
+    with b.flagged(uncontracted(inst)):
         single = b.fconvert(x, F32)
         if x.type is F64:
             single = _to_odd(b, single, b.fsub(x, b.fconvert(single, F64)))
@@ -132,7 +132,7 @@ def _convert_integer(b: Builder, inst: Inst) -> Produced:
 
 _FLOAT_OPS = [op for op in ops.BY_NAME.values() if "F" in op.operands or "G" in op.results]
 _RULES: dict[ops.Op, Rule] = {
-    ops.FMA: _fma,
+    ops.FMA: fma_through_single,
     ops.FCONVERT: _convert_float,
     **dict.fromkeys([ops.UTOF, ops.STOF], _convert_integer),
     **dict.fromkeys([ops.FNEG, ops.FABS, ops.COPYSIGN], sign_on_bits),
@@ -179,6 +179,13 @@ def _single_to_bfloat(b: Builder, x: Value) -> Value:
     bits = b.bits(x)
     is_nan = b.ult(_INFINITY, b.and_(bits, _MAGNITUDE))
     return b.select(is_nan, b.or_(b.lshr(bits, 16), _BFLOAT_QUIET), _shift_to_even(b, bits, 16))
+
+
+def round_halves_on_bits(b: Builder, inst: Inst) -> Produced:
+    """For a strict `fconvert` from f32, on a target that has halves but may round toward zero."""
+    if not (is_strict(inst) and inst.args[0].type is F32 and inst.result.type is F16):
+        return None
+    return b.bitcast(b.trunc(b.call("f32_to_f16", _single_to_half, *inst.args)[0], I16), F16)
 
 
 class _AsBits(Retyper):

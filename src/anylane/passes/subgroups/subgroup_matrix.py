@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from anylane.ir import Builder, Builtin, Value, ops
+from anylane.ir import APPROXIMATE, Builder, Builtin, Value, ops
 
 SIDE, HELD = 8, 2
 _ROW_BITS, _COLUMN_BITS = 0b10110, 0b01001
@@ -39,5 +39,6 @@ def multiply_accumulate(b: Builder, left: Sequence[Value], right: Sequence[Value
     columns = [[b.apply(ops.SHUFFLE, x, source) for source in along_column] for x in right]
     for k in range(SIDE):
         factor = halves[k % HELD][k // HELD]
-        totals = [b.fma(factor, column[k], total) for column, total in zip(columns, totals, strict=True)]
+        with b.flagged(APPROXIMATE):  # No source promises how a product of matrices rounds.
+            totals = [b.fma(factor, column[k], total) for column, total in zip(columns, totals, strict=True)]
     return totals

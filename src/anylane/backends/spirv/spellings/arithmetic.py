@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+
 from anylane.backends.spirv.assembler import Id
 from anylane.backends.spirv.grammar import Decoration, Glsl, Opcode
 from anylane.backends.spirv.writer import Spelling, Writer
-from anylane.ir import I1, I32, PRECISE, Const, Inst, Op, ops
+from anylane.ir import I1, I32, PRECISE, Const, Inst, Op, Value, ops
 
 _PLAIN = {
     ops.ADD: Opcode.IAdd,
@@ -81,6 +84,8 @@ APPROXIMATE_FUNCTIONS = {
     ops.TANH: Glsl.Tanh,
 }
 _FUNCTIONS = _EXACT_FUNCTIONS | APPROXIMATE_FUNCTIONS
+_SIGNED = frozenset({ops.SMIN, ops.SMAX, ops.SDIV, ops.SEXT, ops.STOF, ops.FTOS})
+"""SPIR-V takes the sign from the opcode, but spirv-opt folds these by the sign of their types."""
 _CONTRACTIBLE = frozenset({ops.FADD, ops.FSUB, ops.FMUL, ops.FDIV, ops.FMA, ops.FCONVERT})
 
 
@@ -90,12 +95,27 @@ def _keep_precise(w: Writer, inst: Inst, id: Id) -> Id:
     return id
 
 
+def _spell(w: Writer, inst: Inst, write: Callable[..., Id]) -> Id:
+    """`write` takes the result's type and the operands."""
+    type = inst.result.type
+    if inst.op not in _SIGNED:
+        return _keep_precise(w, inst, write(w.type(type), *w.ids(inst.args)))
+    signed = w.asm.scalar(type, signed=True)
+    return w.cast(write(signed, *(_as_signed(w, arg) for arg in inst.args)), signed, w.type(type))
+
+
+def _as_signed(w: Writer, value: Value) -> Id:
+    if isinstance(value, Const) and value.type.is_integer:
+        return w.asm.signed_constant(value.type, value.signed)
+    return w.cast(w.id(value), w.type(value.type), w.asm.scalar(value.type, signed=True))
+
+
 def _plain(w: Writer, inst: Inst) -> Id:
-    return _keep_precise(w, inst, w.op(_PLAIN[inst.op], w.type(inst.result.type), *w.ids(inst.args)))
+    return _spell(w, inst, partial(w.op, _PLAIN[inst.op]))
 
 
 def _function(w: Writer, inst: Inst) -> Id:
-    return _keep_precise(w, inst, w.glsl(_FUNCTIONS[inst.op], w.type(inst.result.type), *w.ids(inst.args)))
+    return _spell(w, inst, partial(w.glsl, _FUNCTIONS[inst.op]))
 
 
 def _bitwise(w: Writer, inst: Inst) -> Id:
@@ -138,7 +158,7 @@ def _resize(w: Writer, inst: Inst) -> Id:
     if type is I1:
         lowest = w.op(Opcode.BitwiseAnd, w.type(value.type), w.id(value), constant(value.type, 1))
         return w.op(Opcode.INotEqual, w.type(I1), lowest, constant(value.type, 0))
-    return w.op(Opcode.SConvert if inst.op is ops.SEXT else Opcode.UConvert, w.type(type), w.id(value))
+    return _spell(w, inst, partial(w.op, Opcode.SConvert if inst.op is ops.SEXT else Opcode.UConvert))
 
 
 SPELLINGS: dict[Op, Spelling] = {

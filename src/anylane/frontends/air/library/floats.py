@@ -8,7 +8,7 @@ from functools import partial, reduce
 from anylane.bitcode.importer import Pointer
 from anylane.bitcode.importer.intrinsics import fraction_and_whole, round_half_away, significand_and_exponent
 from anylane.frontends.air.library.table import Site, Table
-from anylane.ir import APPROXIMATE, F32, Builder, Const, Op, Trait, Value, Values, ops
+from anylane.ir import APPROXIMATE, F32, PRECISE, Builder, Const, Op, Trait, Type, Value, Values, ops
 
 TABLE = Table()
 
@@ -16,8 +16,16 @@ _LEAST_INTEGER, _GREATEST_INTEGER = -(1 << 31), (1 << 31) - 1
 
 
 def apply(op: Op, site: Site, *operands: Value) -> Value:
-    with site.b.flagged(APPROXIMATE if site.name.fast and Trait.MATHLIB in op.traits else 0):
+    with site.b.flagged(_flags(op, site, operands[0].type)):
         return site.b.apply(op, *operands)
+
+
+def _flags(op: Op, site: Site, type: Type) -> int:
+    """`precise::sqrt` and `precise::divide` are correctly rounded even amid fast maths. Only floats have both kinds."""
+    is_rounded = op in (ops.SQRT, ops.FDIV)
+    if site.name.fast:
+        return APPROXIMATE * (is_rounded or Trait.MATHLIB in op.traits)
+    return PRECISE * (is_rounded and type is F32)
 
 
 _SAME_NAME = (
