@@ -41,9 +41,11 @@ def test_constants_and_optional_arguments(library, device):
     assert out.tolist() == list(6 * x[:5] + 900.5)
 
 
-def test_an_unbound_buffer_is_null_and_reads_as_zero(library, device):
+def test_a_null_buffer_reads_as_zero(library, device):
     out = np.zeros(5, np.float32)
-    library["scale"].specialize({10: True}).launch({"out": out}, threads=5, device=device)
+    library["scale"].specialize({10: True}).launch(
+        {"out": out, "bias": None, "shift": None, "step": None}, threads=5, device=device
+    )
     assert out.tolist() == [-1] * 5
 
 
@@ -64,7 +66,7 @@ def test_threadgroup_memory_is_sized_at_launch(library):
         ("scale", {12: 0}, [], {}, "has no constant 12"),
         ("scale", {10: 0}, {1: np.zeros(1)}, {}, "there is no argument 1"),
         ("scale", {10: 0}, {"step": 1.5}, {}, "holds uint64"),
-        ("scale", {10: 0}, {"out": [1.0]}, {}, "read-only"),
+        ("scale", {10: 0}, {"out": [1.0], "shift": None, "step": None}, {}, "read-only"),
         ("reverse", {10: 0}, [], {}, "needs the size of tile .* 'threadgroup1'"),
         ("reverse", {10: 0}, {"tile": 1 << 20}, {}, "past the limit"),
         ("reverse", {10: 0}, {"tile": np.zeros(4)}, {}, "is one number"),

@@ -109,6 +109,8 @@ class Resource:
     """How many consecutive slots it takes; None if unbounded."""
     optional: bool = False
     """Whether a launch may leave it unbound."""
+    distinct: bool = False
+    """Whether the code takes its address to differ from that of each other such buffer."""
     coherent: bool = False
     """Whether a fence makes its writes visible to other groups."""
     ordered: bool = False

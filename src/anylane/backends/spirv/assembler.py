@@ -175,6 +175,19 @@ class Assembler:
             self._known[type, number, "signed"] = id
         return id
 
+    def specialisation_constant(self, type: Type, number: int, bits: int) -> Id:
+        scalar, id = self.scalar(type), self.new_id()
+        if type is I1:
+            put(self._declarations, Opcode.SpecConstantFalse, scalar, id)
+        else:
+            put(self._declarations, Opcode.SpecConstant, scalar, id, bits)
+        self.decorate(id, Decoration.SpecId, number)
+        return id
+
+    def specialised(self, opcode: Opcode, left: Id, right: Id) -> Id:
+        """A word that the driver works out from two constants, once the host has set them."""
+        return self.declare_constant(Opcode.SpecConstantOp, self.scalar(I32), opcode, left, right)
+
     def word(self, number: int) -> Id:
         return self.constant(I32, number & I32.mask)
 

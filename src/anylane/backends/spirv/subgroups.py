@@ -44,7 +44,7 @@ def fixed_subgroup_size(module: Module, target: Target) -> int | None:
 
 def has_full_subgroups(module: Module, target: Target) -> bool:
     size = fixed_subgroup_size(module, target)
-    group = module.interface.group_size
+    group = None if module.interface.open_sides else module.interface.group_size
     return size is not None and group is not None and has(target, FULL_SUBGROUPS) and group[0] % size == 0
 
 

@@ -7,7 +7,8 @@ which `memory_rules` sees to.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial, reduce
 
 import numpy as np
 
@@ -16,11 +17,28 @@ from anylane.backends.spirv.assembler import MOST_OPERANDS, Assembler, Id
 from anylane.backends.spirv.grammar import BuiltIn, Capability, Decoration, Opcode, StorageClass
 from anylane.backends.spirv.image_types import ImageType, image_type
 from anylane.errors import UnsupportedError
-from anylane.ir import HANDLE, I32, INTEGER_OF_WIDTH, Fence, Inst, Kind, Module, Resource, Root, Space, Type, ops
+from anylane.ir import (
+    F32,
+    HANDLE,
+    I1,
+    I32,
+    INTEGER_OF_WIDTH,
+    Fence,
+    Inst,
+    Kind,
+    Module,
+    Resource,
+    Root,
+    Space,
+    Type,
+    ops,
+)
+from anylane.ir.overrides import ScaledRoot
 from anylane.ir.sizes import ROW, WORD, round_up
 from anylane.passes.analysis.accesses import scalars_of
 
 _NARROW_STORAGE = {1: Capability.StorageBuffer8BitAccess, 2: Capability.StorageBuffer16BitAccess}
+_OVERRIDE_TYPES = {"bool": I1, "float32": F32}
 _READS = frozenset({ops.LOAD, ops.TEXTURE_LOAD})
 
 
@@ -41,6 +59,7 @@ class Variables:
         self._uses: dict[Root, list[Inst]] = defaultdict(list)
         self._scalars: dict[tuple[Root, int], Type] = {}
         self._fences_device = False
+        self._overrides = {each.id: each for each in module.interface.overrides}
         for inst in module.instructions:
             if inst.args and inst.args[0].type is HANDLE:
                 self._note_use(inst)
@@ -74,6 +93,24 @@ class Variables:
             return id
 
         return self.once((built_in, storage), declare)
+
+    # Overrides
+
+    def override(self, number: int) -> tuple[Id, Type]:
+        """SPIR-V demands a default. A size has 1, with which the module is valid."""
+        override = self._overrides[number]
+        type = _OVERRIDE_TYPES.get(override.dtype, I32)
+
+        def declare() -> Id:
+            id = self._asm.specialisation_constant(type, number, override.kind != "constant")
+            self._asm.name(id, override.name)
+            return id
+
+        return self.once(override, declare), type
+
+    def product(self, numbers: Sequence[int], start: int = 1) -> Id:
+        factors = [self.override(number)[0] for number in numbers]
+        return reduce(partial(self._asm.specialised, Opcode.IMul), factors, self._asm.word(start))
 
     # Resources
 
@@ -140,7 +177,17 @@ class Variables:
     def array(self, root: Root, type: Type) -> Id:
         return self.once(root, lambda: self._declare_array(root, type))
 
+    def _declare_scaled(self, root: ScaledRoot, type: Type) -> Id:
+        asm = self._asm
+        padded = asm.specialised(Opcode.IAdd, self.product(root.factors, root.size), asm.word(type.size - 1))
+        length = asm.specialised(Opcode.UDiv, padded, asm.word(type.size))
+        return asm.variable(
+            StorageClass.Workgroup, asm.declare_type(Opcode.TypeArray, asm.scalar(type), length), root.name
+        )
+
     def _declare_array(self, root: Root, type: Type) -> Id:
+        if isinstance(root, ScaledRoot):
+            return self._declare_scaled(root, type)
         asm, size = self._asm, round_up(max(root.size, 1), max(type.size, I32.size))
         length = size // type.size
         array = asm.array(asm.scalar(type), length)

@@ -21,7 +21,6 @@ from anylane.frontends.air.interface.kernel import Kernel
 from anylane.frontends.air.interface.metadata import Entry, read_entries
 from anylane.frontends.air.stages import StageTranslator
 from anylane.frontends.air.translate import Translator
-from anylane.passes.cleanup.branches import simplify_branches
 
 _BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 _TRANSLATORS = {"compute": Translator, "vertex": StageTranslator, "fragment": StageTranslator}
@@ -81,8 +80,7 @@ class _EntryPoint:
                 "translated; `anylane inspect` lists its resources"
             )
         with decoding():
-            module = _TRANSLATORS[stage](self._kernel, constants, group_size, cut).module()
-        return simplify_branches(module)
+            return _TRANSLATORS[stage](self._kernel, constants, group_size, cut).module()
 
     @cached_property
     def _kernel(self) -> Kernel:

@@ -5,18 +5,19 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 
 from anylane.bitcode import values as llvm
 from anylane.bitcode.bitstream import damaged
 from anylane.bitcode.importer import Call, Importer, Pointer, Scalar, Scalars
-from anylane.bitcode.importer.references import NULL
+from anylane.bitcode.importer.references import NULL, as_pointer
 from anylane.bitcode.importer.variables import Variable
 from anylane.bitcode.types import ArrayType, IntType, PointerType, Type, scalar_of
 from anylane.errors import LaunchError, UnsupportedError
 from anylane.frontends.air.interface import constants
 from anylane.frontends.air.interface.kernel import Kernel
 from anylane.frontends.air.interface.metadata import Parameter
-from anylane.frontends.air.interface.resources import OPAQUE, AddressSpace, settle
+from anylane.frontends.air.interface.resources import OPAQUE, AddressSpace, check_accesses, settle
 from anylane.frontends.air.interface.samplers import Samplers
 from anylane.frontends.air.library import (
     atomics,
@@ -32,7 +33,8 @@ from anylane.frontends.air.library import (
 )
 from anylane.frontends.air.library.table import Function, Shader, Site, parse_name
 from anylane.frontends.air.threads import SCALAR_BUILTINS, VECTOR_BUILTINS, Threads
-from anylane.ir import I1, I32, PRECISE, Const, Constant, Cut, Kind, Module, Root, Size, Space, Value, ops
+from anylane.ir import I1, PRECISE, TRUE, Const, Constant, Cut, Kind, Module, Root, Size, Space, Value, ops
+from anylane.passes.cleanup.branches import simplify_branches
 
 MAX_THREADGROUP_BYTES = 1 << 16
 
@@ -57,7 +59,7 @@ _FEATURES = {
     r"^render_target$": "reading a render target",
     r"amplification": "vertex amplification",
 }
-_ALIASED = "two buffer arguments count as different pointers even if the same buffer is bound to both"
+_COMPARED = "the code compares pointers into different buffer arguments, so the host may not bind one buffer to both"
 
 
 class Translator(Importer):
@@ -75,6 +77,7 @@ class Translator(Importer):
         self._sizes = {key: constants.fixed(each, given) for key, each in kernel.bindings.threadgroup_sizes.items()}
         self._resources = dict(kernel.bindings.resources)
         self._roots: dict[Parameter, Root] = {}
+        self._compared: set[str] = set()
 
     def module(self) -> Module:
         function, shader = replace(self.run(self.kernel.function), name=self.kernel.name), self._shader
@@ -87,7 +90,10 @@ class Translator(Importer):
             static_samplers=shader.samplers.static,
             packs_groups=self._threads.is_packed,
         )
-        return settle(Module(function, interface, tuple(shader.notes)), shader.may_be_null)
+        module = Module(function, interface, tuple(shader.notes))
+        check_accesses(module)
+        module = simplify_branches(module)
+        return settle(module, shader.may_be_null, self._compared)
 
     # Parameters
 
@@ -98,8 +104,15 @@ class Translator(Importer):
         for initializer in self._initializers:
             self.inline(initializer, [])
 
+    def _store_global(self, variable: llvm.GlobalVariable, scalars: Sequence[Scalar]) -> None:
+        if len(scalars) != len(self.layout.leaves(variable.value_type)):
+            raise damaged(f"{variable.name!r} is not of the type that its metadata states")
+        self.memory.store(as_pointer(self.scalars(variable)[0]), variable.value_type, scalars)
+
     def arguments(self, function: llvm.Function) -> Sequence[Sequence[Scalar]]:
         self.start()
+        for variable, parameter in self.kernel.program_scope.items():
+            self._store_global(variable, self._argument(parameter, variable.value_type))
         return list(map(self._argument, self.kernel.parameters, function.signature.parameters))
 
     def _argument(self, parameter: Parameter, type: Type) -> Sequence[Scalar]:
@@ -181,14 +194,19 @@ class Translator(Importer):
     # Globals
 
     def space_of(self, variable: llvm.GlobalVariable) -> Space:
+        if variable in self.kernel.program_scope:
+            return Space.PRIVATE
         is_fixed = variable in self._function_constants or not self._initializers
         return (
             Space.TABLE if is_fixed and variable.address_space == AddressSpace.CONSTANT else super().space_of(variable)
         )
 
     def initializer(self, variable: llvm.GlobalVariable) -> llvm.Value | None:
-        constant = self._function_constants.get(variable)
-        return constants.initializer(variable, constant) if constant else variable.initializer
+        if variable in self.kernel.program_scope:
+            return llvm.Undef(variable.value_type)
+        if constant := self._function_constants.get(variable):
+            return constants.initializer(variable, constant)
+        return variable.initializer
 
     # Code
 
@@ -199,22 +217,27 @@ class Translator(Importer):
         return 0 if may_contract or is_fast else PRECISE
 
     def translate(self, instruction: llvm.Instruction) -> Scalars:
-        if instruction.predicate in ("eq", "ne") and (same := self._same_buffer(instruction)) is not None:
-            return (same if instruction.predicate == "eq" else self.b.not_(same),)
+        if instruction.opcode == "icmp":
+            left, right = (self.scalars(operand)[0] for operand in instruction.operands)
+            if instruction.predicate in ("eq", "ne") and NULL in (left, right):
+                pointer = right if left == NULL else left
+                if isinstance(pointer, Pointer) and _buffers_of(pointer):
+                    is_null = self._is_null(pointer)
+                    return (is_null if instruction.predicate == "eq" else self.b.not_(is_null),)
+            for one, other in product(_buffers_of(left), _buffers_of(right)):
+                if one is not other:
+                    self._compared |= {one.name, other.name}
+                    self._shader.notes[_COMPARED] = None
         return super().translate(instruction)
 
-    def _same_buffer(self, comparison: llvm.Instruction) -> Value | None:
+    def _is_null(self, pointer: Pointer) -> Value:
         """An unbound buffer is a null pointer in Metal, and is empty here."""
-        sides = [self.scalars(operand)[0] for operand in comparison.operands]
-        roots = [side.targets[0] for side in sides if isinstance(side, Pointer) and len(side.targets) == 1]
-        buffers = {
-            root for root in roots if isinstance(root, Root) and root.resource and root.resource.kind is Kind.BUFFER
-        }
-        if len(buffers) > 1:
-            self._shader.notes[_ALIASED] = None
-        if len(buffers) != 1 or NULL not in sides:
-            return None
-        return self.b.eq(self.b.append(ops.LENGTH, tuple(buffers), (I32,), 1)[0], 0)
+        b, buffers = self.b, _buffers_of(pointer)
+
+        def exists(root: Root) -> Value:
+            return b.ne(b.apply(ops.LENGTH, root, attr=1), 0) if root in buffers else TRUE
+
+        return b.not_(*self.references.dispatch(pointer, exists, (I1,)))
 
     def call(self, call: Call) -> Sequence[Scalar]:
         name = parse_name(call.name)
@@ -232,6 +255,11 @@ class Translator(Importer):
             if variable in self.facts.variables and targets == (self.facts.variables[variable].root,):
                 return constant
         raise damaged(f"{call.name!r} is not given a function constant")
+
+
+def _buffers_of(scalar: Scalar) -> list[Root]:
+    roots = [each for each in scalar.targets if isinstance(each, Root)] if isinstance(scalar, Pointer) else []
+    return [root for root in roots if root.resource and root.resource.kind is Kind.BUFFER]
 
 
 def _unsupported(use: str, symbol: str) -> UnsupportedError:

@@ -10,6 +10,7 @@ from anylane.bitcode.module import Module
 from anylane.frontends.air.interface.constants import read_constants
 from anylane.frontends.air.interface.metadata import Entry, Parameter, Properties
 from anylane.frontends.air.interface.ports import INPUTS, OUTPUTS, Ports
+from anylane.frontends.air.interface.program_scope import read_program_scope
 from anylane.frontends.air.interface.resources import Bindings
 from anylane.frontends.air.interface.samplers import Samplers
 from anylane.frontends.air.library.fragments import COUNTS_SAMPLES
@@ -32,8 +33,10 @@ class Kernel:
         self.parameters = entry.parameters()
         self.results = entry.results() if entry.stage in OUTPUTS else []
         self.constants = read_constants(module)
-        self.bindings = Bindings(entry, self.parameters, self.constants.values())
+        self.program_scope = read_program_scope(module, entry)
         typed = list(zip(self.parameters, entry.function.signature.parameters, strict=True))
+        typed += [(parameter, variable.value_type) for variable, parameter in self.program_scope.items()]
+        self.bindings = Bindings(entry, typed, self.constants.values())
         self.inputs = Ports(typed, INPUTS.get(entry.stage, {}))
         self.outputs = Ports(self.results, OUTPUTS.get(entry.stage, {}))
         counts_samples = entry.stage == "fragment" and not self.stems.isdisjoint(COUNTS_SAMPLES)
@@ -56,7 +59,7 @@ class Kernel:
 
     def needs(self, parameter: Parameter) -> bool:
         """Metal links only the varyings that are read. An input at each sample counts by being there."""
-        if parameter.role != "fragment_input" or "sample" in parameter.properties:
+        if parameter.role != "fragment_input" or "sample" in parameter.properties or parameter not in self.parameters:
             return True
         return self.function.body.arguments[parameter.position] in self._operands
 
@@ -69,7 +72,7 @@ class Kernel:
 
     def _sees_simd_groups(self) -> bool:
         """A fragment's quad is the same in subgroups of any size."""
-        roles = {parameter.role for parameter in self.parameters if parameter.is_used}
+        roles = {parameter.role for parameter in (*self.parameters, *self.program_scope.values()) if parameter.is_used}
         stems = [stem for stem in self.stems & EXCHANGES if self.stage != "fragment" or stem.startswith("simd")]
         return bool(stems) or "thread_index_in_simdgroup" in roles
 

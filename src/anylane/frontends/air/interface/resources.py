@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from enum import IntEnum
 
@@ -13,7 +13,8 @@ from anylane.bitcode.types import PointerType
 from anylane.frontends import resource_name
 from anylane.frontends.air.interface.members import array_of, numeric_member, struct_members
 from anylane.frontends.air.interface.metadata import Entry, Parameter
-from anylane.ir import Access, Constant, Kind, Member, Module, Resource, Shape, Slot, Texel
+from anylane.frontends.air.interface.ports import Typed
+from anylane.ir import Access, Constant, Kind, Member, Module, Resource, Shape, Slot, Texel, ops
 from anylane.passes.memory.aliases import replace_resources
 
 DEFAULT_THREADGROUP_BYTES = 4096
@@ -36,11 +37,11 @@ class AddressSpace(IntEnum):
 
 
 class Bindings:
-    def __init__(self, entry: Entry, parameters: Sequence[Parameter], constants: Iterable[Constant]) -> None:
+    def __init__(self, entry: Entry, typed: Typed, constants: Iterable[Constant]) -> None:
         self.resources: dict[Parameter, Resource] = {}
         self.threadgroup_sizes: dict[Parameter, Constant] = {}
         self._names = {constant.name for constant in constants}
-        for parameter, type in zip(parameters, entry.function.signature.parameters, strict=True):
+        for parameter, type in typed:
             space = type.address_space if isinstance(type, PointerType) else AddressSpace.THREAD
             if parameter.role == "buffer" and space == AddressSpace.THREADGROUP:
                 self.threadgroup_sizes[parameter] = self._threadgroup_size(parameter)
@@ -71,24 +72,33 @@ class Bindings:
         return name
 
 
-def settle(module: Module, may_be_null: Collection[str]) -> Module:
-    """Requires just the textures and samplers that the code uses, and leaves out the rivals for their slots."""
-    interface = module.interface
-    if not any(resource.kind in OPAQUE for resource in interface.resources):
-        return module
+def check_accesses(module: Module) -> None:
     for inst in module.instructions:
         if isinstance(inst.attr, Access) and inst.root.resource and inst.root.resource.kind in OPAQUE:
             raise damaged(f"it takes {inst.root.name!r} for memory")
+
+
+def settle(module: Module, may_be_null: Collection[str], compared: Collection[str]) -> Module:
+    """Requires just what the code uses and never tests against null, and leaves out rivals for the slots of textures.
+
+    Needs code with nothing dead in it. `compared` names the buffers whose addresses it compares.
+    """
+    interface = module.interface
+    tested = {*may_be_null, *(inst.root.name for inst in module.instructions if inst.op is ops.LENGTH)}
     static = {each.slot for each in interface.static_samplers}
     used = {
-        root: replace(resource, optional=resource.slot in static or resource.name in may_be_null)
+        root: replace(each, optional=each.slot in static or each.name in tested, distinct=each.name in compared)
         for root in module.roots
-        if (resource := root.resource) and resource.kind in OPAQUE
+        if (each := root.resource)
     }
-    named, slots = {each.name: each for each in used.values()}, {each.slot for each in used.values()}
+    named = {each.name: each for each in used.values()}
+    slots = {each.slot for each in used.values() if each.kind in OPAQUE}
     kept = [each for each in interface.resources if each.name in named or each.slot not in slots]
-    resources = {each.name: replace(each, optional=True) for each in kept} | named
-    return replace_resources(replace(module, interface=replace(interface, resources=tuple(resources.values()))), used)
+    resources = {each.name: replace(each, optional=True, distinct=each.name in compared) for each in kept} | named
+    changed = {root: resource for root, resource in used.items() if resource != root.resource}
+    return replace_resources(
+        replace(module, interface=replace(interface, resources=tuple(resources.values()))), changed
+    )
 
 
 def _slot(family: str, parameter: Parameter) -> Slot:

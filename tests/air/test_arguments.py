@@ -1,0 +1,103 @@
+"""Which arguments a launch must give, pointers that the code compares, and variables at program scope."""
+
+import numpy as np
+import pytest
+from support.air import buffer, builtin, kernel, sampler, texture
+
+import anylane as al
+
+OUT = buffer("out", 0)
+POINTER = "ptr addrspace(1)"
+
+
+def stored(program, args, device="check"):
+    out = np.zeros(1, np.uint32)
+    program.launch({"out": out, **args}, threads=1, device=device)
+    return out[0]
+
+
+def test_only_a_buffer_that_the_code_needs_must_be_given():
+    body = f"""
+        %dead = load i32, {POINTER} %unused
+        %x = load i32, {POINTER} %needed
+        %absent = icmp eq {POINTER} %tested, null
+        %y = load i32, {POINTER} %tested
+        %z = select i1 %absent, i32 %x, i32 %y
+        store i32 %z, {POINTER} %out"""
+    program = kernel([OUT, buffer("needed", 1), buffer("tested", 2), buffer("unused", 3)], body)
+    assert stored(program, {"needed": np.uint32([5])}) == 5
+    assert stored(program, {"needed": None}) == 0
+    with pytest.raises(al.LaunchError, match=r"needed \(buffer1\) is missing"):
+        stored(program, {"tested": np.uint32([5])})
+
+
+@pytest.mark.parametrize(("which", "is_null"), [(0, 1), (1, 0)])
+def test_a_pointer_that_may_be_into_either_of_two_buffers_is_null_if_that_one_is(which, is_null):
+    body = f"""
+        %choice = load i32, {POINTER} %out
+        %first = icmp eq i32 %choice, 0
+        %either = select i1 %first, {POINTER} %a, {POINTER} %b
+        %absent = icmp eq {POINTER} %either, null
+        %result = zext i1 %absent to i32
+        store i32 %result, {POINTER} %out"""
+    out = np.uint32([which])
+    kernel([OUT, buffer("a", 1), buffer("b", 2)], body).launch(
+        {"out": out, "b": np.uint32([1])}, threads=1, device="check"
+    )
+    assert out[0] == is_null
+
+
+def test_buffers_whose_pointers_are_compared_may_not_be_one_array():
+    body = f"""
+        %same = icmp eq {POINTER} %a, %out
+        %result = select i1 %same, i32 1, i32 2
+        store i32 %result, {POINTER} %out"""
+    program, out = kernel([OUT, buffer("a", 1)], body), np.zeros(1, np.uint32)
+    program.launch([out, np.uint32([0])], threads=1)
+    assert out[0] == 2
+
+
+def at_program_scope(*variables):
+    lines = [
+        f"@{name} = internal addrspace(2) externally_initialized constant {type} undef" for type, name, _ in variables
+    ]
+    for number, (_, name, role) in enumerate(variables, 50):
+        described = f'!{{i32 -1, {role}, !"air.arg_name", !"{name}"}}'
+        lines.append(f'!{number} = !{{!"air.global_binding", ptr addrspace(2) @{name}, {described}}}')
+    return "\n".join([*lines, f"!air.global_bindings = !{{{', '.join(f'!{50 + n}' for n in range(len(variables)))}}}"])
+
+
+def test_buffers_memory_and_built_ins_at_program_scope(device):
+    variables = buffer("table", 1), buffer("gain", 2, space=2), buffer("tile", 0, space=3), buffer("rival", 0)
+    variables += (builtin("thread_position_in_grid", "place"),)
+    body = f"""
+        %base = load {POINTER}, ptr addrspace(2) @table
+        %reference = load ptr addrspace(2), ptr addrspace(2) @gain
+        %shared = load ptr addrspace(3), ptr addrspace(2) @tile
+        %i = load i32, ptr addrspace(2) @place
+        %gained = load i32, ptr addrspace(2) %reference
+        %product = mul i32 %gained, %i
+        %own = getelementptr i32, ptr addrspace(3) %shared, i32 %i
+        store i32 %product, ptr addrspace(3) %own
+        %back = load i32, ptr addrspace(3) %own
+        %to = getelementptr i32, {POINTER} %base, i32 %i
+        store i32 %back, {POINTER} %to"""
+    program, table = kernel([OUT], body, globals=at_program_scope(*variables)), np.ones(4, np.uint32)
+    assert [each.name for each in program.interface.resources] == ["out", "table", "gain"]
+    program.launch({1: table, "gain": np.uint32([5]), "threadgroup0": 16}, threads=4, device=device)
+    assert table.tolist() == [0, 5, 10, 15]
+
+
+def test_a_texture_and_a_sampler_at_program_scope():
+    variables = [(f"{{{type}}}", name, role) for type, name, role in (texture("picture", 3), sampler("how", 1))]
+    body = f"""
+        %image = load {POINTER}, ptr addrspace(2) @picture
+        %state = load ptr addrspace(2), ptr addrspace(2) @how
+        %result = call {{<4 x float>, i8}} @air.sample_texture_2d.v4f32({POINTER} %image, ptr addrspace(2) %state, \
+<2 x float> <float 0.5, float 0.5>, i1 true, <2 x i32> zeroinitializer, i1 false, float 0.0, float 0.0, i32 0)
+        %texel = extractvalue {{<4 x float>, i8}} %result, 0
+        store <4 x float> %texel, {POINTER} %out"""
+    out, picture = np.zeros(4, np.float32), np.float32([[[0, 2, 4, 6], [2, 4, 6, 8]]])
+    args = {"out": out, "texture3": picture, "how": al.Sampler(filter="linear")}
+    kernel([OUT], body, globals=at_program_scope(*variables)).launch(args, threads=1, device="check")
+    assert out.tolist() == [1, 3, 5, 7]
