@@ -3,13 +3,18 @@
 import _thread
 import threading
 from contextlib import nullcontext
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import DEVICES, need_device
+from support import DEVICES, assert_valid_wgsl, need_device
+from support.assemblers import assert_assembles
 from support.ir import as_module, assert_same_bits, buffer, elementwise, make_module, run
 from support.simulated_gpu import simulated_gpu
+from support.spirv import assert_valid
 
+from anylane.api import targets
+from anylane.backends import Target
 from anylane.backends.llvm.machine import host_machine
 from anylane.backends.llvm.simd import write_kernel
 from anylane.errors import LaunchError
@@ -93,6 +98,21 @@ def test_a_callee_takes_indices_that_are_contiguous_at_only_some_calls(any_devic
     source, out = np.arange(1, 241, dtype=np.uint32), np.zeros(400, np.uint32)
     assert not run(program(copy, body), {"in": source, "out": out}, groups=2, device=any_device)
     assert out.tolist() == [*range(1, 81), *[0] * 80, *range(160, 80, -1), *range(1, 81), *range(240, 160, -1)]
+
+
+@pytest.mark.parametrize("target", ["wgsl", "spirv", "ptx", "amdgcn"])
+def test_validators_take_the_functions(target):
+    body = """%a, %f = rare call_reading @find %i, 1; %b, %g = rare call_reading @find %a, 2
+    %c = rare call_writing @count %b, 1; %d = rare call_writing @count %c, 1; store @out[%i * 4], %d"""
+    module = program(f"{FIND}; {COUNT}", body)
+    emitted = SimpleNamespace(emit=lambda target, **options: targets.emit(target, module, Target(**options)))
+    code = emitted.emit(target).code
+    if target in ("wgsl", "spirv"):
+        (assert_valid_wgsl if target == "wgsl" else assert_valid)(code)
+    else:
+        assert_assembles(emitted, "sm_80" if target == "ptx" else "gfx1100")
+    traces = {"wgsl": "fn count(", "spirv": b"count", "ptx": "function1", "amdgcn": b"function1"}
+    assert traces[target] in code
 
 
 def test_unused_parameters_and_results_go_and_so_do_the_effects_that_they_needed():

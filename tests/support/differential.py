@@ -10,6 +10,7 @@ from anylane.passes.cleanup.dead_code import remove_dead_code
 from anylane.passes.cleanup.early_jumps import jump_early
 from anylane.passes.cleanup.inline import inline_all
 from anylane.passes.cleanup.loop_tests import move_loop_tests_up
+from anylane.passes.cleanup.outline import outline_named
 from anylane.passes.cleanup.promote import promote_variables
 from anylane.passes.cleanup.steady_values import remove_steady_values
 from anylane.passes.cleanup.unroll import unroll_loops
@@ -76,6 +77,7 @@ PASSES = {
     "text": Subject(_ALL, (_through_text,)),
     "dead_code": Subject(_ALL, (remove_dead_code,)),
     "inline": Subject(_ALL, (inline_all,)),
+    "outline": Subject(_ALL, (inline_all, lambda module: outline_named(module, ["function"]))),
     "unroll": Subject(_ALL, (unroll_loops, promote_variables)),
     "branches": Subject(_ALL, (simplify_branches,)),
     "steady_values": Subject(_ALL, (remove_steady_values,)),

@@ -1,6 +1,6 @@
 """Calls of pure helpers, and of functions that do all that their callers may."""
 
-from anylane.ir import I32, RARE, Builder, Function
+from anylane.ir import I32, RARE, Builder, Expansion, Function, Location
 from support.random_programs.generator import Scope
 
 
@@ -40,6 +40,7 @@ def _function(g, scope):
     """It may not ask for its position, so it is told."""
     outer, results = (g.b, g.local, g.thread, g.group), g.some_types(2)
     g.b = Builder([I32, I32, I32, I32, *g.some_types(2)])
+    g.b.location = Location("random", len(g.functions), (Expansion("function"),))
     g.local, g.thread, g.group, uniform, *_ = parameters = g.b.region.params
     together = scope.together and g.chance(0.3)
     inner = Scope(

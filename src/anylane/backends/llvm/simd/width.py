@@ -55,4 +55,4 @@ def _mostly_computes(module: Module) -> bool:
         return _work(code) >= _LEAST_OPS_PER_SCALAR * sum(scalars.values())
 
     bodies = [module.entry.region, *(inst.regions[0] for inst in module.instructions if inst.op is ops.LOOP)]
-    return any(computes(list(body.walk())) for body in bodies)
+    return any(computes(body.reach()) for body in bodies)
