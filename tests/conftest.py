@@ -1,6 +1,7 @@
 """Fixtures for all tests."""
 
 import os
+from contextlib import nullcontext
 
 import pytest
 from hypothesis import settings
@@ -36,6 +37,15 @@ def _own_cache_folder(tmp_path_factory):
 def device(request):
     """The name of each device in turn. Choose one with `-k cpu`."""
     return need_device(request.param)
+
+
+@pytest.fixture(params=DEVICES)
+def any_device(request):
+    """Likewise, with `cuda` simulated."""
+    from support.simulated_gpu import simulated_gpu
+
+    with simulated_gpu() if request.param == "cuda" else nullcontext():
+        yield need_device(request.param)
 
 
 @pytest.fixture(params=DRAWING_DEVICES)

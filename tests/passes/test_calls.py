@@ -2,15 +2,13 @@
 
 import _thread
 import threading
-from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support import DEVICES, assert_valid_wgsl, need_device
+from support import assert_valid_wgsl
 from support.assemblers import assert_assembles
 from support.ir import as_module, assert_same_bits, buffer, elementwise, make_module, run
-from support.simulated_gpu import simulated_gpu
 from support.spirv import assert_valid
 
 from anylane.api import targets
@@ -26,12 +24,6 @@ from anylane.passes.cleanup.promote import promote_variables
 
 # These only make a function too large to inline at a rare call.
 BALLAST = ";".join(f"%b{k + 1} = xor %b{k}, %x" for k in range(24))
-
-
-@pytest.fixture(params=DEVICES)
-def any_device(request):
-    with simulated_gpu() if request.param == "cuda" else nullcontext():
-        yield need_device(request.param)
 
 
 def program(functions, body):

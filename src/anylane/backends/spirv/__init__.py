@@ -20,7 +20,7 @@ from anylane.backends.spirv.writer import Writer
 from anylane.errors import OwnFaults
 from anylane.ir import Module
 from anylane.mathlib.rounded import round_correctly
-from anylane.passes.cleanup.inline import inline_where
+from anylane.passes.cleanup.inline import inline_collectives
 from anylane.passes.numbers.opaque_floats import hide_floats
 from anylane.passes.threads.carried_results import carry_loop_results
 
@@ -32,7 +32,7 @@ def emit(module: Module, target: Target, launch: Launch | None = None) -> Output
     launch = launch or Launch()
     compiler = compiler_of(target)
     lowered = module if target.fast_math else round_correctly(module, except_for=compiler.cannot_hide)
-    lowered, fields = lower(inline_where(lowered, lambda call: not call.op.pure), target, launch, stage)
+    lowered, fields = lower(inline_collectives(lowered), target, launch, stage)
     lowered = hide_floats(lowered, compiler)
     if target.loses_loop_results:
         lowered = carry_loop_results(lowered)

@@ -239,5 +239,5 @@ _CONTROL: dict[Op, Spelling] = {
     ops.CONTINUE: Writer._jump,
     ops.RETURN: Writer.return_,
     ops.UNREACHABLE: lambda w, inst: w.do(Opcode.Unreachable),
-    ops.CALL: Writer._call,
+    **dict.fromkeys(ops.CALLS, Writer._call),
 }

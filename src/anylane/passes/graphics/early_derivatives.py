@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from anylane.ir import Const, Inst, Module, Produced, Rewriter, Root, Value, ops
+from anylane.ir.builder import as_values
 
 
 def take_derivatives_early(module: Module) -> Module:
@@ -54,7 +55,7 @@ class _Early(Rewriter):
         b = self.b
         for inst in ready:
             b.flags, b.location = inst.flags, inst.location
-            super().bind(inst.results, b.append(inst.op, self.lookup(inst.args), inst.types, inst.attr))
+            super().bind(inst.results, as_values(super().rewrite(inst)))
             ready += self._released_by(inst.results)
 
     def _released_by(self, values: Sequence[Value]) -> list[Inst]:
