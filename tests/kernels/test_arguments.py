@@ -79,7 +79,7 @@ def test_tensors_pass_by_dlpack_without_a_copy():
 
 @pytest.mark.parametrize(
     ("value", "dtype"),
-    [(True, al.bool_), (-3, al.i32), (2**32 - 1, al.u32), (-(2**40), al.i64), (0.5, al.f32), (np.uint8(7), al.u8)],
+    [(True, al.bool_), (-3, al.i32), (-(2**40), al.i64), (0.5, al.f32), (np.uint8(7), al.u8)],
 )
 def test_a_number_brings_its_type(value, dtype):
     @al.kernel

@@ -34,20 +34,22 @@ def values_of(helper, *arrays, dtype=np.float64):
         (lambda x: x * 0.1, al.f32, al.f32),
         (lambda x: x * 0.1, al.f16, al.f16),
         (lambda x: x + 1, al.u8, al.u8),
-        (lambda x: x * 0.5, al.i64, al.f32),
-        (lambda x: x / x, al.i64, al.f32),
-        (lambda x: x + al.f16(1), al.i64, al.f16),
+        (lambda x: x * 0.5, al.i32, al.f32),
+        (lambda x: x / x, al.i32, al.f32),
+        (lambda x: x + al.f16(1), al.i8, al.f16),
+        (lambda x: x + al.f16(1), al.i16, al.f32),
+        (lambda x: x + al.i32(1), al.u8, al.i32),
         (lambda x: x + al.i16(1), al.i8, al.i16),
         (lambda x: x + al.bf16(1), al.f16, al.f32),
         (lambda x: x + np.float64(1), al.f32, al.f64),
-        (lambda x: x << al.i32(1), al.u32, al.u32),
-        (lambda x: x + x, al.bool_, al.i32),
+        (lambda x: x << int(al.i32(1)), al.u32, al.u32),
+        (lambda x: x + 1, al.bool_, al.i32),
         (lambda x: math.floor(x), al.f32, al.i32),
         (lambda x: al.floor(x), al.f32, al.f32),
         (lambda x: al.sqrt(x), al.i32, al.f32),
     ],
 )
-def test_types_never_widen_unasked(expression, dtype, result):
+def test_types_stay_within_32_bits_on_32_bit_data(expression, dtype, result):
     assert values_of(lambda x: expression(x).dtype == result, np.ones(1, dtype), dtype=bool) == [True]
 
 
@@ -102,7 +104,7 @@ def test_a_python_float_needs_no_doubles_beside_floats(device):
     assert x.tolist() == [1, 0.5, 0.25]
 
 
-def test_a_total_that_starts_as_a_literal_is_wide_enough():
+def test_a_total_that_starts_as_a_literal_takes_the_type_of_its_terms():
     @al.kernel
     def add_up(x, out):
         total = 0
@@ -110,10 +112,12 @@ def test_a_total_that_starts_as_a_literal_is_wide_enough():
             total += value
         out[0] = total
 
-    for x in np.full(3, 200, np.uint8), np.full(3, 2**40, np.uint64), np.full(3, 0.5, np.float16):
+    for x in np.full(3, 80, np.uint8), np.full(3, 2**40, np.uint64), np.full(3, 0.5, np.float16):
         out = np.zeros(1)
         add_up.launch([x, out], threads=1, device="check")
         assert out[0] == 3 * x[0].item()
+    with pytest.raises(al.KernelError, match=r"has become u8 .* and now wraps; widen each u8 with int"):
+        add_up.launch([np.full(3, 200, np.uint8), out], threads=1, device="check")
 
 
 @al.function
@@ -199,7 +203,7 @@ def test_vectors(device):
     @al.kernel
     def shade(points: al.Array[al.Vector[al.f32, 4]], light: al.Vector[al.f32, 3], out: al.Array[al.f32, 2]):
         i = al.global_id(0)
-        point = points[i]
+        point = points[i].copy()
         point.w = al.dot(point.xyz, light)
         point[i % 3] = -1
         points[i] = al.where(point > 9, 9, point * 2)
@@ -214,14 +218,14 @@ def test_vectors(device):
     assert np.array_equal(out, np.cross(expected[:, 2::-1], light))
 
 
-def test_a_slice_is_one_wide_load_and_zero_past_the_end(device):
+def test_a_slice_is_one_wide_load_and_shorter_at_the_end(device):
     @al.kernel
     def sums(x: al.Array[al.f32], out: al.Array[al.f32]):
         i = al.global_id(0)
         out[i] = x[4 * i : 4 * i + 4].sum()
 
     out = np.zeros(3, np.float32)
-    sums.launch([np.arange(10, dtype=np.float32), out], threads=3, device=device, ignore=["out_of_bounds"])
+    sums.launch([np.arange(10, dtype=np.float32), out], threads=3, device=device)
     assert out.tolist() == [6, 22, 17]
     assert any(line.count("f32") == 4 and "load @x" in line for line in sums.emit("ir").code.splitlines())
 

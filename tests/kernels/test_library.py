@@ -76,7 +76,7 @@ def test_special_functions(function, dtype, error):
 
 def test_literals_mix_with_values():
     x = np.float16([4])
-    assert computed(lambda x: math.nextafter(0, x), x) == np.nextafter(np.float16(0), x)
+    assert computed(lambda x: np.nextafter(0, x), x) == np.nextafter(np.float16(0), x)
     assert computed(lambda x: np.gcd(4, 6) + math.hypot(3, 4) + math.gamma(x), x) == 13
     assert computed(lambda x: math.gcd(12, x) + (x & ~7), np.uint8([250])) == 250
 

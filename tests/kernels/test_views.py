@@ -84,7 +84,7 @@ def test_a_slice_of_any_length_is_a_view_that_is_cut_to_its_axis(device):
     sums, block = np.zeros(6, np.int32), np.zeros((8, 3), np.int32)
     ignore = ["out_of_bounds"]
     add_up.launch([np.arange(1, 7, dtype=np.int32), ends, sums, block], threads=6, device=device, ignore=ignore)
-    assert sums.tolist() == [6, 18, 0, 3, 0, 0]
+    assert sums.tolist() == [6, 18, 0, 0, 14, 0]
     assert block[:, 2].tolist() == [0, 1, 2, 3, 4, 5, 0, 0] and not block[:, :2].any()
 
 

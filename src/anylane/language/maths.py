@@ -90,4 +90,4 @@ def bitcast(x: Any, dtype: Any) -> Any:
 def vector(*lanes: Any) -> Any:
     """A short vector of these numbers, or of the lanes of these vectors."""
     numbers = [number for lane in lanes for number in (lane if np.ndim(lane) else [lane])]
-    return np.stack(_typed(*numbers)).view(HostVector)
+    return np.array(numbers, np.result_type(*numbers)).view(HostVector)

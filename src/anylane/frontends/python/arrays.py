@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from math import prod
@@ -12,11 +12,13 @@ import numpy as np
 
 from anylane.frontends.python.builder import KernelBuilder
 from anylane.frontends.python.conversions import assignable, convert, integer
-from anylane.frontends.python.joins import flatten, refill
+from anylane.frontends.python.kinds import INT, is_whole
 from anylane.frontends.python.source import Mistake
-from anylane.frontends.python.values import RunTime, Scalar, Struct, Vector, fields_of, parts_of
+from anylane.frontends.python.unbounded import is_negated
+from anylane.frontends.python.values import RunTime, Scalar, Struct, Vector, fields_of, known, scalar
 from anylane.frontends.python.views import View
-from anylane.ir import FALSE, I8, I32, TRUE, Access, Builder, Const, Root, Space, Value, Values, ops
+from anylane.frontends.python.widths import whole
+from anylane.ir import I8, I32, TRUE, Access, Builder, Const, Root, Space, Value, Values, ops
 from anylane.ir.attributes import OUTSIDE
 from anylane.language import types
 from anylane.language.types import Element, ScalarType, bool_, i32
@@ -46,17 +48,25 @@ def allocate(b: KernelBuilder, space: Space, element: Element, shape: Sequence[i
     return dense(b, root, element, [Const(I32, length) for length in shape])
 
 
-def length_of(axis: Value) -> int | Scalar:
-    return axis.bits if isinstance(axis, Const) else Scalar(i32, axis)
+def length_of(b: Builder, axis: Value) -> Any:
+    return scalar(INT, whole.from_bits(b, axis, whole.LENGTHS))
 
 
-def as_index(b: Builder, number: Any) -> Value:
-    """An i32. A wider index that does not fit one must not wrap back into the array."""
-    if isinstance(number, int) and number < 0:
-        raise Mistake(f"indices do not count from the end, so {number} is outside; write len(array) - {-number}")
-    scalar = integer(b, number, "an index")
-    narrow = convert(b, scalar, i32)
-    return b.select(b.ult(scalar.value, OUTSIDE), narrow, OUTSIDE) if scalar.kind.bits > I32.bits else narrow
+def as_index(b: KernelBuilder, number: Any, length: Value | None = None) -> Value:
+    """An i32. One that was written to be negative counts back from `length`, and any other that is, is outside.
+
+    A wider index that does not fit must not wrap back into the array.
+    """
+    kind = integer(number, "an index")
+    if length is not None and kind.is_signed and is_negated(index := convert(b, number, INT)):
+        from_end = whole.apply(b, whole.ADD, index, whole.from_bits(b, length, whole.LENGTHS))
+        return as_index(b, scalar(INT, b.select(whole.apply(b, whole.LT, index, 0), from_end, index)))
+    if isinstance(fixed := known(number), int):
+        return Const(I32, fixed if 0 <= fixed < OUTSIDE else OUTSIDE)
+    if is_whole(kind):
+        return b.append(whole.INDEX, (number.value,), (I32,))[0]
+    narrow = convert(b, number, i32)
+    return b.select(b.ult(number.value, OUTSIDE), narrow, OUTSIDE) if kind.bits > I32.bits else narrow
 
 
 def subscript(b: KernelBuilder, view: View, key: Any) -> View:
@@ -69,34 +79,51 @@ def subscript(b: KernelBuilder, view: View, key: Any) -> View:
         raise Mistake(f"{len(keys)} indices are too many for {view}; {advice}")
     kept, start, inside = [], view.start, view.inside
     lengths, fills_root = list(view.shape), view.fills_root
+    most = view.most if len(keys) < len(view.shape) or keys[-1:] == (Slice(None, None),) else None
     for axis, each in enumerate(keys):
         if isinstance(each, Slice):
             if each != Slice(None, None):
-                first, stop = _within(b, each, view.shape[axis])
-                start = b.add(start, b.mul(first, view.strides[axis]))
-                lengths[axis], fills_root = b.sub(stop, first), False
+                first, lengths[axis], count = _within(b, each, view.shape[axis])
+                start, fills_root = b.add(start, b.mul(first, view.strides[axis])), False
+                most = count if axis == len(view.shape) - 1 else most
             kept.append(axis)
             continue
-        index, length = as_index(b, each), view.shape[axis]
+        index, length = as_index(b, each, view.shape[axis]), view.shape[axis]
         if not view.fills_root and not (isinstance(length, Const) and b.highest_of(index) < length.bits):
             inside = b.and_(inside, b.ult(index, length))
         start = b.add(start, b.mul(index, view.strides[axis]))
     kept += range(len(keys), len(view.shape))
     shape, strides = (tuple(values[axis] for axis in kept) for values in (lengths, view.strides))
-    return replace(view, shape=shape, strides=strides, start=start, inside=inside, fills_root=fills_root)
+    return replace(view, shape=shape, strides=strides, start=start, inside=inside, fills_root=fills_root, most=most)
 
 
-def _within(b: Builder, ends: Slice, length: Value) -> tuple[Value, Value]:
-    """A slice is cut to its axis. A negative end does not count from the axis's end, but lies before its start."""
+def _within(b: KernelBuilder, ends: Slice, axis: Value) -> tuple[Value, Value, int | None]:
+    """Where a slice starts and how long it is, as in NumPy; and the distance between its ends, if that is fixed."""
+    apply, length = partial(whole.apply, b), whole.from_bits(b, axis, whole.LENGTHS)
 
-    def cut(end: Any, least: Value) -> Value:
-        number = integer(b, end, "the end of a slice")
-        index = as_index(b, end)
-        is_negative = b.slt(number.value, 0) if number.kind.is_signed else FALSE
-        return b.select(is_negative, least, b.umax(b.umin(index, length), least))
+    def given(end: Any, default: Value) -> Value:
+        if end is None:
+            return default
+        integer(end, "the end of a slice")
+        return convert(b, end, INT)
 
-    first = _ZERO if ends.start is None else cut(ends.start, _ZERO)
-    return first, length if ends.stop is None else cut(ends.stop, first)
+    def cut(end: Value) -> Value:
+        if end is length:
+            return end
+        from_end = apply(whole.MAX, apply(whole.ADD, apply(whole.MIN, end, 0), length), 0)
+        return b.select(apply(whole.LT, end, 0), from_end, apply(whole.MIN, apply(whole.MAX, end, 0), length))
+
+    start, stop = given(ends.start, Const(whole.WHOLE, 0)), given(ends.stop, length)
+    first = cut(start)
+    found = apply(whole.MAX, apply(whole.SUB, cut(stop), first), 0)
+    count = _distance(start, stop)
+    if ends.stop is None and isinstance(start, Const) and start.bits < 0:
+        count = -start.bits
+    elif count is not None and 0 < count < OUTSIDE:
+        # This lets the usual case be seen where the axis is fixed.
+        is_uncut = b.and_(apply(whole.LE, 0, start), apply(whole.LE, start, apply(whole.SUB, length, count)))
+        found = b.select(is_uncut, Const(whole.WHOLE, count), found)
+    return whole.low_bits(b, first, I32), whole.low_bits(b, found, I32), count if count and count > 0 else None
 
 
 def field(view: View, name: str) -> View:
@@ -132,17 +159,19 @@ def _lanes_of(element: ScalarType | types.Vector) -> tuple[ScalarType, int]:
     return (element.kind, element.length) if isinstance(element, types.Vector) else (element, 1)
 
 
-def load(b: Builder, place: View) -> Any:
+def load(b: KernelBuilder, place: View, once: bool = False) -> Any:
+    """With `once`, it is not read again until something has been written."""
     if isinstance(place.element, np.dtype):
-        return Struct(tuple(load(b, field(place, name)) for name in fields_of(place.element)), place.element)
+        return Struct(tuple(load(b, field(place, name), once) for name in fields_of(place.element)), place.element)
     kind, count = _lanes_of(place.element)
     stored = I8 if kind is bool_ else kind.held_as
-    values = access(b, place, partial(b.load, type=stored, count=count))
+    read = partial(access, b, place, partial(b.load, type=stored, count=count))
+    values = b.read_once(place, read) if once else read()
     scalars = tuple(Scalar(kind, b.ne(value, 0) if kind is bool_ else value) for value in values)
     return Vector(scalars) if isinstance(place.element, types.Vector) else scalars[0]
 
 
-def store(b: Builder, place: View, value: Any) -> None:
+def store(b: KernelBuilder, place: View, value: Any) -> None:
     require_writable(place)
     value = assignable(b, value, place.element)
     if isinstance(place.element, np.dtype):
@@ -159,99 +188,24 @@ def require_writable(view: View) -> None:
         raise Mistake("an array from outside the kernel is a constant table; to write it, pass it as an argument")
 
 
-@dataclass(frozen=True)
-class Span:
-    """`row[first : first + count]`, which is read and written as a vector."""
-
-    row: View
-    first: Scalar
-    count: int
-
-    @staticmethod
-    def of(b: KernelBuilder, view: View, key: Any) -> Span | None:
-        """None unless the key ends in a short slice of fixed length, on the only axis that it leaves."""
-        *leading, last = key if isinstance(key, tuple) and key else (key,)
-        if not isinstance(last, Slice) or any(isinstance(each, Slice) for each in leading):
-            return None
-        row = subscript(b, view, tuple(leading))
-        if len(row.shape) != 1 or not isinstance(row.element, ScalarType):
-            return None
-        first = as_index(b, 0 if last.start is None else last.start)
-        count = _distance(first, row.shape[0] if last.stop is None else as_index(b, last.stop))
-        if count is None or not 1 <= count <= types.LONGEST_VECTOR:
-            return None
-        return Span(row, Scalar(i32, first), count)
-
-    @property
-    def element(self) -> types.Vector:
-        assert isinstance(self.row.element, ScalarType)
-        return types.Vector(self.row.element, self.count)
-
-    def _places(self, b: KernelBuilder) -> Iterator[View]:
-        return (subscript(b, self.row, Scalar(i32, b.add(self.first.value, step))) for step in range(self.count))
-
-    def _whole(self, b: KernelBuilder) -> tuple[Value, View]:
-        """Whether one wide access can do, and its place."""
-        row, first = self.row, self.first.value
-        adjacent = row.strides[0] == Const(I32, 1) and row.unit == row.element.itemsize
-        fits = b.and_(b.sle(0, first), b.ult(b.add(first, self.count - 1), row.shape[0]))
-        if isinstance(row.shape[0], Const) and b.highest_of(first) + self.count <= row.shape[0].bits:
-            fits = TRUE
-        return fits if adjacent else FALSE, replace(row, element=self.element, start=b.add(row.start, first))
-
-    def load(self, b: KernelBuilder) -> Vector:
-        fits, whole = self._whole(b)
-        zero = assignable(b, False, self.element)
-        values = b.if_(
-            fits,
-            lambda: flatten(b, load(b, whole), zero),
-            lambda: [load(b, place).value for place in self._places(b)],
-        )
-        vector: Vector = refill(zero, iter(values))
-        return vector
-
-    def store(self, b: KernelBuilder, value: Any) -> None:
-        fits, whole = self._whole(b)
-        vector = assignable(b, value, self.element)
-
-        def one_by_one() -> None:
-            for place, item in zip(self._places(b), vector.items, strict=True):
-                store(b, place, item)
-
-        b.if_(fits, partial(store, b, whole, vector), one_by_one)
-
-
-def fill(b: KernelBuilder, view: View, value: Any) -> None:
-    """`view[...] = value`, where the value is one element, or a vector or a tuple for the last axis."""
-    if isinstance(value, View):
-        raise Mistake("a kernel cannot copy a whole array; loop over its elements, or use a slice such as a[i : i + 4]")
-    if not view.shape:
-        store(b, view, value)
-    elif len(view.shape) == 1 and isinstance(view.element, ScalarType) and (lanes := parts_of(value)):
-        length = view.shape[0]
-        count = length.bits if isinstance(length, Const) else len(lanes)
-        Span(view, Scalar(i32, _ZERO), count).store(b, value)
-    else:
-
-        def step(index: Value) -> Value:
-            b.break_if(b.sle(view.shape[0], index))
-            fill(b, subscript(b, view, Scalar(i32, index)), value)
-            return b.add(index, 1)
-
-        b.loop([_ZERO], step)
-
-
 def _distance(first: Value, stop: Value) -> int | None:
-    (*start, low), (*end, high) = _linear(first), _linear(stop)
+    (start, low), (end, high) = _linear(first), _linear(stop)
     return high - low if start == end else None
 
 
-def _linear(value: Value, depth: int = 4) -> tuple[Value | None, int, int]:
-    """A value as another, times a constant, plus a constant."""
+def _linear(value: Value, depth: int = 6) -> tuple[dict[Value, int], int]:
+    """An integer as a sum of others, each times a constant, plus a constant."""
     if isinstance(value, Const):
-        return None, 0, value.signed
-    for op in (ops.ADD, ops.MUL):
-        if depth and (terms := value.operands_of(op)) and isinstance(terms[1], Const):
-            (base, factor, offset), by = _linear(terms[0], depth - 1), terms[1].signed
-            return (base, factor, offset + by) if op is ops.ADD else (base, factor * by, offset * by)
-    return value, 1, 0
+        return {}, value.bits if value.type is whole.WHOLE else value.signed
+    inst = value.inst if depth else None
+    if inst and (inst.op is whole.WRAP or (inst.op is whole.FROM and inst.args[0].type.bits >= I32.bits)):
+        return _linear(inst.args[0], depth - 1)
+    if inst and inst.op in (ops.ADD, ops.SUB, ops.MUL, whole.ADD, whole.SUB, whole.MUL):
+        (xs, x), (ys, y) = (_linear(arg, depth - 1) for arg in inst.args)
+        if inst.op not in (ops.MUL, whole.MUL):
+            sign = -1 if inst.op in (ops.SUB, whole.SUB) else 1
+            terms = {each: xs.get(each, 0) + sign * ys.get(each, 0) for each in xs | ys}
+            return {each: factor for each, factor in terms.items() if factor}, x + sign * y
+        if not (xs and ys):
+            return {each: factor * (y if xs else x) for each, factor in (xs or ys).items()}, x * y
+    return {value: 1}, 0

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager
 from typing import Generic, NamedTuple, TypeVar
 
+from anylane.frontends.python.kinds import Loose
 from anylane.frontends.python.source import Mistake
-from anylane.ir import I32, PRECISE, Builder, Const, Inst, Region, Root, Size, Space, Type, Value, ops
+from anylane.frontends.python.widths import whole
+from anylane.frontends.python.widths.floats import LOOSE
+from anylane.ir import I32, PRECISE, Builder, Const, Inst, Produced, Region, Root, Size, Space, Value, Values, ops
+from anylane.language.types import Element, ScalarType, f64
 
 T = TypeVar("T")
 
@@ -35,12 +40,31 @@ class KernelBuilder(Builder):
         self.allocated: Counter[Space] = Counter()
         self.arrays: list[Root] = []
         """Those of `al.shared` and `al.local`, in the order that they were made."""
+        self.given: list[Element] = []
+        """The types of the kernel's arguments."""
+        self._writes = 0
         self.highest: dict[Value, int] = {}
         """Bounds on some i32 values, read as unsigned. They save the tests of most accesses to tiles."""
 
-    def convert(self, op: ops.Op, value: Value, type: Type) -> Value:
-        with self.flagged(self.float_flags if op in (ops.FCONVERT, ops.FTOU, ops.FTOS) else 0):
-            return super().convert(op, value, type)
+    def computing(self, *kinds: ScalarType) -> AbstractContextManager[None]:
+        """Flags what is built inside the block as fits numbers of these types."""
+        is_loose = f64 not in kinds and any(isinstance(kind, Loose) and kind.is_float for kind in kinds)
+        return self.flagged(LOOSE * is_loose | self.float_flags * any(kind.is_float for kind in kinds))
+
+    def _add(self, inst: Inst) -> Values:
+        self._writes += inst.op.writes and inst.op is not whole.CHECK
+        return super()._add(inst)
+
+    def loop(self, initial: Sequence[Value], body: Callable[..., Produced], like: Inst | None = None) -> Values:
+        self._writes += 1
+        return super().loop(initial, body, like)
+
+    def read_once(self, place: Hashable, read: Callable[[], Values]) -> Values:
+        """What an earlier read of the place gave, if nothing can have been written since."""
+        key = place, self._writes
+        if key not in self._numbered:
+            self._numbered[key] = read()
+        return self._numbered[key]
 
     def draft(self, build: Callable[[], T]) -> Draft[T]:
         """The types that an arm or a loop must give are only known once all of it has been built."""

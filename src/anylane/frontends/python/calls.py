@@ -5,22 +5,23 @@ from __future__ import annotations
 import ast
 import inspect
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from anylane.errors import KernelError
-from anylane.frontends.python import operations
-from anylane.frontends.python.conversions import assignable, cast
-from anylane.frontends.python.expressions import Expressions
+from anylane.frontends.python import elementwise
+from anylane.frontends.python.conversions import as_python, assignable, cast
+from anylane.frontends.python.expressions import Expressions, method_of
 from anylane.frontends.python.frame import Frame
 from anylane.frontends.python.intrinsics import INTRINSICS, call_intrinsic
 from anylane.frontends.python.library import LIBRARY
 from anylane.frontends.python.members import Method
 from anylane.frontends.python.messages import Text
 from anylane.frontends.python.operations import OPERATIONS
-from anylane.frontends.python.source import Mistake
+from anylane.frontends.python.slices import value_of
+from anylane.frontends.python.source import Mistake, Place
 from anylane.frontends.python.standard import make_vector
 from anylane.frontends.python.values import describe, fields_of, is_number, is_static, known
 from anylane.language import types
@@ -55,22 +56,32 @@ class Calls(Expressions):
             return self._inline(function.definition, args, keywords)
         if inspect.isfunction(function) and function.__name__ == "<lambda>":
             return self._inline(Definition(function, self.definition), args, keywords)
-        if isinstance(function, types.ScalarType | types.Vector | np.dtype):
-            return self._construct(function, args, keywords)
         if isinstance(function, type) and issubclass(function, tuple) and hasattr(function, "_fields"):
             return self._named_tuple(function, args, keywords)
+        if method := method_of(function, "__call__"):
+            return self._inline(method.definition, (function, *args), keywords)
+        is_special = len(args) == 1 and any(function is each for each in (abs, bool, float, int, len, round))
+        if is_special and (method := method_of(args[0], f"__{function.__name__}__")):
+            return self.inline(method, *args)
+        is_listed = is_static(function) and _is_hashable(function)
+        if is_listed and function in INTRINSICS:
+            return call_intrinsic(self.b, function, args, keywords)
+        args, keywords = value_of(self.b, args), {name: value_of(self.b, each) for name, each in keywords.items()}
+        if isinstance(function, types.ScalarType | types.Vector | np.dtype):
+            return self._construct(function, args, keywords)
         if function is print:
             return self._print(args, keywords)
-        if is_static(function) and isinstance(function, Hashable):
-            if function in INTRINSICS:
-                return call_intrinsic(self.b, function, args, keywords)
+        if is_listed:
             if function in LIBRARY and not _runs_in_python(function, args, keywords):
                 return self._from_library(function, args, keywords)
             if operation := OPERATIONS.get(function):
                 if keywords or len(args) != operation.arity:
                     raise Mistake(f"in a kernel, {operation.name}() takes {operation.arity} positional arguments only")
-                return operations.apply(self.b, operation, *args)
+                return elementwise.call(self.b, function, *args)
         return self._call_python(function, args, keywords)
+
+    def inline(self, function: Any, *args: Any) -> Any:
+        return self._inline(function.definition if isinstance(function, Function) else Definition(function), args, {})
 
     def _inline(self, helper: Definition, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         frame: Frame | None = self
@@ -91,6 +102,8 @@ class Calls(Expressions):
     def _from_library(self, function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         """A mistake is the caller's, and the helper's own lines would not explain it."""
         try:
+            if getattr(function, "__self__", None) is math:
+                return as_python(self.b, self._inline(LIBRARY[function], as_python(self.b, args), keywords))
             return self._inline(LIBRARY[function], args, keywords)
         except KernelError:
             given = listing(map(describe, args)) or "nothing"
@@ -127,7 +140,7 @@ class Calls(Expressions):
             raise Mistake(f"in a kernel, print() does not take {listing(keywords)}; leave it out")
         if self.compilation.logs:
             text = Text.of(*[part for arg in args for part in (separator, arg)][1:], end)
-            self.compilation.printed.append(self.b, text, self.definition, self.node)
+            self.compilation.printed.append(self.b, text, Place(self.definition, self.node))
         else:
             self.compilation.left_out = True
 
@@ -139,6 +152,15 @@ class Calls(Expressions):
         except (ArithmeticError, TypeError, ValueError) as error:
             raise Mistake(f"{describe(function)}() failed at compile time: {error}; correct its arguments") from None
         return self.compilation.surroundings.lift(result)
+
+
+def _is_hashable(value: object) -> bool:
+    """A frozen dataclass claims to be, whatever its fields are."""
+    try:
+        hash(value)
+    except TypeError:
+        return False
+    return True
 
 
 def _runs_in_python(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> bool:

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from anylane.frontends.python import kinds
+from anylane.frontends.python.builder import KernelBuilder
+from anylane.frontends.python.kinds import BOOL, FLOAT, INT, Loose, declared, is_boolean, is_either, is_whole, span_of
 from anylane.frontends.python.source import Mistake
 from anylane.frontends.python.values import (
     Choice,
-    HeldFloat,
-    HeldInt,
     Lanes,
     Scalar,
     Struct,
@@ -23,39 +26,35 @@ from anylane.frontends.python.values import (
     is_literal,
     is_number,
     is_static,
+    kind_of,
+    known,
     parts_of,
     type_name,
     with_parts,
 )
 from anylane.frontends.python.views import View
-from anylane.ir import F32, FALSE, I1, I32, Builder, Const, Value, ops
+from anylane.frontends.python.widths import whole
+from anylane.ir import F32, F64, FALSE, I1, I32, Builder, Const, Value, ops
 from anylane.language import types
-from anylane.language.types import Element, ScalarType, bool_, f32, f64, i32, i64, u32, u64
+from anylane.language.types import SCALAR_TYPES, Element, ScalarType, bool_, f32, f64, i32, i64, u32, u64
 
 
-class Common(NamedTuple):
-    kind: ScalarType
-    loose: bool = False
-
-
-def promote(operands: Sequence[Any]) -> Common:
-    """Booleans and literals take the type of the other operands."""
+def promote(operands: Sequence[Any]) -> ScalarType:
     for operand in operands:
         if not is_number(operand):
             raise Mistake(f"a number is needed here, not {describe(operand)}{_way_to_a_number(operand)}")
-    numbers = [each for each in operands if not isinstance(each, bool) and getattr(each, "kind", None) is not bool_]
-    firm = [each.kind for each in numbers if isinstance(each, Scalar) and not each.loose]
-    weak = [each for each in numbers if not isinstance(each, Scalar) or each.loose]
-    if not firm:
-        return Common(_default_type(weak), True) if weak else Common(bool_)
-    kind = reduce(_wider, firm)
-    if not kind.is_float and weak and _default_type(weak).is_float:
-        return Common(f32)
-    if variables := [each for each in weak if isinstance(each, Scalar | HeldInt | HeldFloat)]:
-        least = _default_type(variables)
-        if least.is_float == kind.is_float and least.bits > kind.bits:
-            return Common(least, loose=least.is_integer)
-    return Common(kind)
+    return kinds.common(map(kind_of, operands))
+
+
+def join_kinds(x: Any, y: Any) -> ScalarType:
+    """The type of a number that is one of these two."""
+    kind = kinds.joined(kind_of(x), kind_of(y))
+    plain, typed = declared(kind), [each.kind for each in (x, y) if isinstance(each, Scalar)]
+    if is_either(kind) and typed == [plain] and not kinds.is_narrow(plain):
+        literal = x if is_literal(x) else y
+        is_exact = math.isnan(literal) or Const.of(plain.held_as, literal).number == literal if plain.is_float else True
+        return plain if is_exact and plain.holds(literal) else kind
+    return kind
 
 
 def _way_to_a_number(value: object) -> str:
@@ -66,83 +65,137 @@ def _way_to_a_number(value: object) -> str:
     return "; use a number" if is_static(value) else "; take one element of it at a time"
 
 
-def _default_type(weak: Sequence[Any]) -> ScalarType:
-    if any(each.kind.is_float if isinstance(each, Scalar) else isinstance(each, float) for each in weak):
-        return f32
-    numbers = [number for each in weak for number in (each.kind.limits if isinstance(each, Scalar) else (each,))]
-    return next((kind for kind in (i32, u32, i64) if all(map(kind.holds, numbers))), u64)
-
-
-def _wider(x: ScalarType, y: ScalarType) -> ScalarType:
-    if x.is_float != y.is_float:
-        return x if x.is_float else y
-    if x.is_signed != y.is_signed:
-        raise Mistake(f"cannot mix signed and unsigned integers, {x} and {y}; convert one with al.{x}() or al.{y}()")
-    return f32 if x.bits == y.bits and x is not y else max(x, y, key=lambda kind: kind.bits)
-
-
-def convert(b: Builder, number: Any, kind: ScalarType) -> Value:
+def convert(b: KernelBuilder, number: Any, kind: ScalarType) -> Value:
     """As calling the type does. Integers wrap, and floats saturate."""
+    if isinstance(number, Scalar) and is_whole(number.kind):
+        number = known(number)
     if not isinstance(number, Scalar):
         return _constant(b, number, kind)
     value, source, target = number.value, number.kind, kind.held_as
-    if source is kind:
+    if value.type is target:
         return value
-    if kind is bool_:
+    if is_whole(source):
+        return _from_whole(b, value, kind)
+    if is_boolean(kind):
         return b.fne(value, 0) if source.is_float else b.ne(value, 0)
-    if number.exact is not None and (kind is f64 if source.is_float else kind.is_float or kind.bits > source.bits):
-        value, source = number.exact, f64
     if source.is_float:
+        return _from_float(b, number, kind)
+    if is_whole(kind):
+        return whole.from_bits(b, value, span_of(source))
+    if not kind.is_float:
+        return b.resize(value, target, source.is_signed)
+    value = b.zext(value, I32) if is_boolean(source) else value
+    with b.computing(kind) if isinstance(kind, Loose) else nullcontext():
+        return b.convert(ops.STOF if source.is_signed else ops.UTOF, value, target)
+
+
+def _from_float(b: KernelBuilder, number: Scalar, kind: ScalarType) -> Value:
+    value, target = number.value, kind.held_as
+    with b.computing(number.kind, kind):
         if kind.is_float:
-            return b.fconvert(b.fconvert(value, F32) if value.type.bits == kind.bits == 16 else value, target)
+            return b.fconvert(b.fconvert(value, F32) if value.type.bits == target.bits == 16 else value, target)
+        if is_whole(kind):
+            return b.append(whole.FROM_FLOAT, (value,), (target,))[0]
         return b.convert(ops.FTOS if kind.is_signed else ops.FTOU, value, target)
-    if kind.is_float:
-        return b.convert(
-            ops.STOF if source.is_signed else ops.UTOF, b.zext(value, I32) if source is bool_ else value, target
-        )
-    return b.resize(value, target, source.is_signed)
 
 
-def _constant(b: Builder, number: float, kind: ScalarType) -> Value:
-    if kind is bool_:
+def _from_whole(b: KernelBuilder, value: Value, kind: ScalarType) -> Value:
+    if is_boolean(kind):
+        return b.not_(whole.apply(b, whole.EQ, value, 0))
+    if not kind.is_float:
+        return whole.low_bits(b, value, kind.held_as, kind.is_signed)
+    if before := value.operands_of(whole.FROM_FLOAT):
+        # The float that it came from has it, whatever its size. Adding zero takes the sign off -0.0.
+        source = FLOAT if before[0].type is F64 else SCALAR_TYPES[before[0].type.dtype_name]
+        with b.computing(source):
+            return convert(b, Scalar(source, b.fadd(before[0], 0)), kind)
+    with b.computing(kind) if isinstance(kind, Loose) else nullcontext():
+        return b.append(whole.TO_FLOAT, (value,), (kind.held_as,))[0]
+
+
+def _constant(b: KernelBuilder, number: float, kind: ScalarType) -> Value:
+    if is_boolean(kind):
         return Const(I1, bool(number))
     if kind.is_float:
         if isinstance(number, int) and number.bit_length() >= 1024:
             raise Mistake("this integer is too large for any type; use al.inf for an infinity")
         return Const.of(kind.held_as, float(number))
     if isinstance(number, float):
-        return convert(b, Scalar(f64, Const.of(f64.held_as, number)), kind)
+        return convert(b, Scalar(f64, Const.of(F64, number)), kind)
     return Const(kind.held_as, number)
 
 
-def adapt(b: Builder, number: Any, common: Common) -> Scalar:
-    """A conversion that nobody asked for, so a literal must keep its value."""
-    kind, loose = common
-    if is_literal(number) and not kind.holds(number):
-        raise Mistake(f"{number} does not fit {kind}; use a wider type, or write al.{kind}({number}) to convert it")
-    return Scalar(kind, convert(b, number, kind), loose, convert(b, number, f64) if loose and kind.is_float else None)
+def adapt(b: KernelBuilder, number: Any, kind: ScalarType, lenient: bool = False) -> Scalar:
+    """A conversion that nobody asked for, so a Python integer must keep its value, or NumPy would raise.
+
+    If `lenient`, that is only checked of one that comes from 64-bit data, and any other is left to wrap.
+    """
+    source = kind_of(number)
+    if kind is not INT and not is_either(kind):
+        if is_literal(number) and not kind.holds(number):
+            raise Mistake(f"{number} does not fit {kind}; use a wider type, or write al.{kind}({number}) to convert it")
+        may_not_fit = isinstance(number, Scalar) and (source is INT or (is_either(source) and source.is_integer))
+        if may_not_fit and kind.is_integer and not (lenient and kind.bits == i64.bits):
+            advice = f"convert it with al.{kind}() to wrap it, or the other side with int()"
+            whole.check(
+                b, whole.fits(b, number.value, span_of(kind), lenient), f"an integer does not fit {kind}; {advice}"
+            )
+    return Scalar(kind, convert(b, number, kind))
 
 
-def typed(b: Builder, number: Any) -> Scalar:
-    return number if isinstance(number, Scalar) else adapt(b, number, promote([number]))
+def stored_type(b: KernelBuilder, kind: ScalarType) -> ScalarType:
+    """The type for a number that must have a width: 32 bits, unless the kernel is given numbers of 64."""
+    if not isinstance(kind, Loose) or is_either(kind) or kind is BOOL:
+        return declared(kind)
+    wide, narrow = ((f64,), f32) if kind.is_float else ((i64, u64), i32 if kind.is_signed else u32)
+    return declared(kind) if any(each is given for each in wide for given in b.given) else narrow
 
 
-def integer(b: Builder, number: Any, what: str) -> Scalar:
-    if not is_number(number) or not (scalar := typed(b, number)).kind.is_integer:
-        advice = "; use // to divide, or convert it with al.i32()" if is_number(number) else _way_to_a_number(number)
+def sized(b: KernelBuilder, number: Any) -> Scalar:
+    """For an operation on the bits of a number. As in plain Python, a Python integer has 32 there."""
+    kind = promote([number])
+    if kind is not INT:
+        return adapt(b, number, stored_type(b, kind) if kind.is_float else declared(kind))
+    if is_literal(number):
+        return adapt(b, number, next((each for each in (i32, u32, i64) if each.holds(number)), u64))
+    message = "an integer has more than 32 bits; convert it with al.i64() or al.u64()"
+    whole.check(b, whole.fits(b, number.value, whole.INT32.hull(whole.UINT32)), message)
+    return Scalar(i32, convert(b, number, i32))
+
+
+def integer(number: Any, what: str) -> ScalarType:
+    if not is_number(number) or not (kind := kind_of(number)).is_integer:
+        advice = "; use // to divide, or convert it with int()" if is_number(number) else _way_to_a_number(number)
         raise Mistake(f"{what} must be an integer, not {describe(number)}{advice}")
-    return scalar
+    return kind
 
 
-def truth(b: Builder, value: Any) -> Value:
+def as_python(b: KernelBuilder, value: Any) -> Any:
+    """Each number in it as Python's own."""
+    if (parts := parts_of(value)) is not None:
+        return with_parts(value, [as_python(b, part) for part in parts]) if isinstance(value, tuple | Lanes) else value
+    if not isinstance(value, Scalar):
+        return value
+    kind = kinds.in_python(value.kind)
+    return Scalar(kind, convert(b, value, kind))
+
+
+def truth(b: KernelBuilder, value: Any) -> Value:
     if isinstance(value, Scalar):
         return convert(b, value, bool_)
     if isinstance(value, Choice):
         return _is_among(b, value, [option for option in value.options if option])
     if isinstance(value, tuple) or is_static(value):
-        return Const(I1, bool(value))
+        return Const(I1, truth_in_python(lambda: value))
     advice = "use any() or all() on it" if isinstance(value, Vector) else "test one element of it"
     raise Mistake(f"{describe(value)} is neither true nor false; {advice}")
+
+
+def truth_in_python(compute: Callable[[], object]) -> bool:
+    try:
+        return bool(compute())
+    except Exception as error:
+        raise Mistake(f"Python raises {error!r} here; test a number or a field instead") from None
 
 
 def _is_among(b: Builder, choice: Choice, wanted: Sequence[object]) -> Value:
@@ -159,19 +212,20 @@ def same_choice(b: Builder, x: Any, y: Any) -> Value:
     return reduce(b.or_, [b.and_(_is_among(b, x, [each]), _is_among(b, y, [each])) for each in options])
 
 
-def cast(b: Builder, value: Any, kind: ScalarType) -> Scalar | Lanes:
+def cast(b: KernelBuilder, value: Any, kind: ScalarType) -> Scalar | Lanes:
     if isinstance(value, Lanes):
-        return type(value)(tuple(cast(b, item, kind) for item in value.items))
+        return replace(value, items=tuple(cast(b, item, kind) for item in value.items), is_borrowed=False)
     promote([value])
     return Scalar(kind, convert(b, value, kind))
 
 
-def assignable(b: Builder, value: Any, element: Element) -> Any:
+def assignable(b: KernelBuilder, value: Any, element: Element) -> Any:
     """The value as a place of this type holds it. As in NumPy it may narrow, but no fraction is dropped unasked."""
     if isinstance(element, types.Vector):
         items = value.items if isinstance(value, Vector) else value if isinstance(value, tuple) else None
         if items is not None and len(items) != element.length:
             raise Mistake(f"{element.length} lanes are needed here, not {describe(value)}")
+        require_length(b, value, Const(I32, element.length))
         return Vector(tuple(assignable(b, item, element.kind) for item in items or [value] * element.length))
     if isinstance(element, np.dtype):
         return _struct(b, value, element)
@@ -179,13 +233,24 @@ def assignable(b: Builder, value: Any, element: Element) -> Any:
         raise Mistake(f"one {element} is needed here, not {describe(value)}{_way_to_a_number(value)}")
     if isinstance(value, float) and value.is_integer() and not element.is_float:
         value = int(value)
-    is_typed_number = isinstance(value, Scalar) and value.kind is not bool_
+    is_typed_number = isinstance(value, Scalar) and not is_boolean(value.kind)
     if is_typed_number and (element is bool_ or (value.kind.is_float and element.is_integer)):
         raise Mistake(f"{element} is needed here, not {value.kind}; convert the value with al.{element}()")
-    return adapt(b, value, Common(element))
+    return adapt(b, value, element, lenient=not (isinstance(value, Scalar) and whole.is_argument(value.value)))
 
 
-def _struct(b: Builder, value: Any, dtype: np.dtype[np.void]) -> Struct:
+def require_length(b: Builder, value: Any, length: Value) -> None:
+    """Of a vector that may be shorter than its lanes. NumPy raises where two lengths differ."""
+    if isinstance(value, Vector) and value.length:
+        require_same(b, value.length, length)
+
+
+def require_same(b: Builder, length: Value, other: Value) -> None:
+    advice = "test that the slice ends inside the array, or loop over its elements"
+    whole.check(b, b.eq(length, other), f"the lengths differ, as when the end of an array cuts a slice short; {advice}")
+
+
+def _struct(b: KernelBuilder, value: Any, dtype: np.dtype[np.void]) -> Struct:
     fields = [element for element, _ in fields_of(dtype).values()]
     items = value.items if isinstance(value, Struct) and value.dtype.names == dtype.names else value
     if not isinstance(items, tuple) or len(items) != len(fields):
@@ -193,16 +258,16 @@ def _struct(b: Builder, value: Any, dtype: np.dtype[np.void]) -> Struct:
     return Struct(tuple(assignable(b, item, field) for item, field in zip(items, fields, strict=True)), dtype)
 
 
-def vector_of(b: Builder, numbers: Sequence[Any]) -> Vector:
+def vector_of(b: KernelBuilder, numbers: Sequence[Any]) -> Vector:
     if not 1 <= len(numbers) <= types.LONGEST_VECTOR:
         raise Mistake(f"a vector has 1 to {types.LONGEST_VECTOR} lanes, not {len(numbers)}; use al.local() for more")
-    common = promote(numbers)
-    return Vector(tuple(adapt(b, number, common) for number in numbers))
+    kind = kinds.in_numpy(promote(numbers))
+    return Vector(tuple(adapt(b, number, kind) for number in numbers))
 
 
-def zero_like(b: Builder, value: Any) -> Any:
+def zero_like(b: KernelBuilder, value: Any) -> Any:
     if isinstance(value, Scalar):
-        return adapt(b, False, Common(value.kind, value.loose))
+        return Scalar(value.kind, convert(b, False, value.kind))
     if isinstance(value, View):
         return replace(value, inside=FALSE)
     if (parts := parts_of(value)) is not None:

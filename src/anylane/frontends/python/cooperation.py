@@ -2,22 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import replace
+from contextlib import nullcontext
 from functools import partial
+from math import prod
 from typing import Any
 
 from anylane.frontends.python import arrays, operations
 from anylane.frontends.python.builder import KernelBuilder
-from anylane.frontends.python.conversions import assignable, convert, integer, promote, truth, typed
+from anylane.frontends.python.conversions import (
+    assignable,
+    convert,
+    integer,
+    promote,
+    require_length,
+    stored_type,
+    truth,
+)
+from anylane.frontends.python.elementwise import by_lane
 from anylane.frontends.python.intrinsics import INTRINSICS, implements
-from anylane.frontends.python.operations import Operation, by_lane
+from anylane.frontends.python.kinds import BOOL, INT, Loose, is_boolean, is_either, is_whole
+from anylane.frontends.python.operations import Operation
 from anylane.frontends.python.source import Mistake
-from anylane.frontends.python.values import Matrix, Scalar, describe, known_integer, known_type, parts_of, with_parts
+from anylane.frontends.python.values import (
+    Matrix,
+    Scalar,
+    describe,
+    kind_of,
+    known_integer,
+    known_type,
+    parts_of,
+    with_parts,
+)
 from anylane.frontends.python.views import View
+from anylane.frontends.python.widths import whole
+from anylane.frontends.python.widths.whole import Span
 from anylane.ir import I32, TRUE, Builtin, Const, Fence, Op, Space, Value, ops
 from anylane.language import atomic, subgroup, threads
-from anylane.language.types import ScalarType, bool_, f32, f64, i32, u32
+from anylane.language.types import ScalarType, f32, f64, i32, u32
 from anylane.passes.subgroups import subgroup_matrix
 from anylane.passes.subgroups.lanes import ballot
 
@@ -34,10 +55,16 @@ def _axis(axis: Any) -> int:
 
 
 def _position(builtin: Builtin, b: KernelBuilder, axis: Any = 0) -> Scalar:
-    value = b.builtin(builtin, _axis(axis))
-    if builtin is Builtin.LOCAL_ID:
-        b.highest[value] = b.group_size[_axis(axis)] - 1
-    return Scalar(i32, value)
+    size, most = b.group_size[_axis(axis)], int(whole.LENGTHS.high)
+    groups = -(-most // size)
+    span = {
+        Builtin.LOCAL_ID: Span(0, size - 1),
+        Builtin.GLOBAL_ID: Span(0, most - 1),
+        Builtin.NUM_THREADS: Span(1, most),
+        Builtin.GROUP_ID: Span(0, groups - 1),
+        Builtin.NUM_GROUPS: Span(1, groups),
+    }[builtin]
+    return Scalar(INT, whole.from_bits(b, b.builtin(builtin, _axis(axis)), span))
 
 
 for _name in ("global_id", "local_id", "group_id", "num_groups", "num_threads"):
@@ -45,8 +72,8 @@ for _name in ("global_id", "local_id", "group_id", "num_groups", "num_threads"):
 
 
 @implements(threads.group_size)
-def _group_size(b: KernelBuilder, axis: Any = 0) -> Scalar:
-    return Scalar(i32, Const(I32, b.group_size[_axis(axis)]))
+def _group_size(b: KernelBuilder, axis: Any = 0) -> int:
+    return b.group_size[_axis(axis)]
 
 
 def _array(space: Space, b: KernelBuilder, shape: Any, dtype: Any) -> View:
@@ -108,10 +135,10 @@ for _name, _operation in {
     "xor": operations.XOR,
     "exchange": None,
 }.items():
-    INTRINSICS[getattr(atomic, _name)] = partial(_update, _operation)
+    implements(getattr(atomic, _name), takes_views=True)(partial(_update, _operation))
 
 
-@implements(atomic.compare_exchange)
+@implements(atomic.compare_exchange, takes_views=True)
 def _compare_exchange(b: KernelBuilder, array: Any, index: Any, expected: Any, value: Any) -> Scalar:
     place, kind = _atomic_place(b, array, index)
     bits = [b.bits(assignable(b, each, kind).value) for each in (expected, value)]
@@ -121,7 +148,7 @@ def _compare_exchange(b: KernelBuilder, array: Any, index: Any, expected: Any, v
     return Scalar(kind, b.bitcast(old, kind.held_as))
 
 
-@implements(atomic.load)
+@implements(atomic.load, takes_views=True)
 def _atomic_load(b: KernelBuilder, array: Any, index: Any) -> Scalar:
     return _compare_exchange(b, array, index, 0, 0)
 
@@ -130,26 +157,41 @@ def _atomic_load(b: KernelBuilder, array: Any, index: Any) -> Scalar:
 
 
 def _lane(b: KernelBuilder) -> Value:
-    lane = b.builtin(Builtin.LANE)
-    b.highest[lane] = subgroup.SIZE - 1
-    return lane
+    return b.builtin(Builtin.LANE)
 
 
-INTRINSICS[subgroup.lane] = lambda b: Scalar(i32, _lane(b))
-INTRINSICS[subgroup.id] = lambda b: Scalar(i32, b.builtin(Builtin.SUBGROUP_ID))
+def _subgroup_id(b: KernelBuilder) -> Scalar:
+    return Scalar(
+        INT, whole.from_bits(b, b.builtin(Builtin.SUBGROUP_ID), Span(0, (prod(b.group_size) - 1) // subgroup.SIZE))
+    )
+
+
+INTRINSICS[subgroup.lane] = lambda b: Scalar(INT, whole.from_bits(b, _lane(b), Span(0, subgroup.SIZE - 1)))
+INTRINSICS[subgroup.id] = _subgroup_id
 INTRINSICS[subgroup.size] = lambda b: subgroup.SIZE
 
 
 def _across_lanes(op: Op, operation: Operation, b: KernelBuilder, value: Any) -> Any:
     def one(number: Any) -> Scalar:
-        kind, loose = promote([number])
-        if kind is bool_:
-            counted = Scalar(i32, convert(b, number, i32))
-            result = _across_lanes(op, operation, b, counted)
-            return Scalar(bool_, truth(b, result)) if operation.booleans else replace(result, loose=True)
-        return Scalar(kind, b.apply(op, convert(b, number, kind), attr=_combining(operation, kind)), loose)
+        kind = promote([number])
+        if is_boolean(kind):
+            result = _across_lanes(op, operation, b, Scalar(INT, convert(b, number, INT)))
+            return (
+                Scalar(kind, truth(b, result))
+                if operation.booleans and operation is not operations.MULTIPLY
+                else result
+            )
+        operand, combine = convert(b, number, kind), _combining(operation, kind)
+        if is_whole(kind):
+            return Scalar(INT if is_either(kind) else kind, _across(b, op, combine, operand))
+        with b.computing(kind) if isinstance(kind, Loose) else nullcontext():
+            return Scalar(kind, b.apply(op, operand, attr=combine))
 
     return by_lane(one, value)
+
+
+def _across(b: KernelBuilder, op: Op, combine: Op | None, *operands: Value) -> Value:
+    return b.append(whole.ACROSS, operands, (whole.WHOLE,), (op, combine))[0]
 
 
 for _name, _operation in {
@@ -166,21 +208,25 @@ for _name, _operation in {
             INTRINSICS[_function] = partial(_across_lanes, _op, _operation)
 
 
-def _moved(b: KernelBuilder, value: Any, move: Callable[[Value], Value]) -> Any:
+def _moved(b: KernelBuilder, op: Op, value: Any, *operands: Value) -> Any:
     if (parts := parts_of(value)) is not None:
-        return with_parts(value, [_moved(b, part, move) for part in parts])
-    scalar = typed(b, value)
-    return Scalar(scalar.kind, move(scalar.value), scalar.loose)
+        require_length(b, value, Const(I32, len(parts)))
+        return with_parts(value, [_moved(b, op, part, *operands) for part in parts])
+    kind = kind_of(value) if isinstance(value, Scalar) else promote([value])
+    if is_whole(kind):
+        return Scalar(kind, _across(b, op, None, convert(b, value, kind), *operands))
+    with b.computing(kind) if isinstance(kind, Loose) else nullcontext():
+        return Scalar(kind, b.apply(op, convert(b, value, kind), *operands))
 
 
 def _lane_number(b: KernelBuilder, number: Any) -> Value:
-    return convert(b, integer(b, number, "a lane"), i32)
+    integer(number, "a lane")
+    return convert(b, number, i32)
 
 
 @implements(subgroup.shuffle)
 def _shuffle(b: KernelBuilder, value: Any, lane: Any) -> Any:
-    source = _lane_number(b, lane)
-    return _moved(b, value, lambda x: b.apply(ops.SHUFFLE, x, source))
+    return _moved(b, ops.SHUFFLE, value, _lane_number(b, lane))
 
 
 def _shuffle_by(op: Op, b: KernelBuilder, value: Any, delta: Any) -> Any:
@@ -199,7 +245,7 @@ def _shuffle_xor(b: KernelBuilder, value: Any, mask: Any) -> Any:
 
 @implements(subgroup.broadcast_first)
 def _broadcast_first(b: KernelBuilder, value: Any) -> Any:
-    return _moved(b, value, partial(b.apply, ops.BROADCAST_FIRST))
+    return _moved(b, ops.BROADCAST_FIRST, value)
 
 
 def _votes(b: KernelBuilder, condition: Value) -> Value:
@@ -207,9 +253,9 @@ def _votes(b: KernelBuilder, condition: Value) -> Value:
 
 
 INTRINSICS[subgroup.ballot] = lambda b, condition: Scalar(u32, _votes(b, truth(b, condition)))
-INTRINSICS[subgroup.any] = lambda b, condition: Scalar(bool_, b.ne(_votes(b, truth(b, condition)), 0))
-INTRINSICS[subgroup.all] = lambda b, condition: Scalar(bool_, b.eq(_votes(b, b.not_(truth(b, condition))), 0))
-INTRINSICS[subgroup.elect] = lambda b: Scalar(bool_, b.eq(b.trailing_zeros(_votes(b, TRUE)), _lane(b)))
+INTRINSICS[subgroup.any] = lambda b, condition: Scalar(BOOL, b.ne(_votes(b, truth(b, condition)), 0))
+INTRINSICS[subgroup.all] = lambda b, condition: Scalar(BOOL, b.eq(_votes(b, b.not_(truth(b, condition))), 0))
+INTRINSICS[subgroup.elect] = lambda b: Scalar(BOOL, b.eq(b.trailing_zeros(_votes(b, TRUE)), _lane(b)))
 
 
 # Matrices
@@ -259,12 +305,12 @@ def _store_matrix(b: KernelBuilder, array: Any, row: Any, column: Any, matrix: A
 @implements(subgroup.multiply_accumulate)
 def _multiply_accumulate(builder: KernelBuilder, a: Any, b: Any, c: Any) -> Matrix:
     matrices = [_as_matrix(each) for each in (a, b, c)]
-    working = f64 if any(matrix.kind is f64 for matrix in matrices) else f32
+    working = f64 if any(stored_type(builder, matrix.kind) is f64 for matrix in matrices) else f32
     left, right, totals = ([convert(builder, item, working) for item in matrix.items] for matrix in matrices)
     sums = subgroup_matrix.multiply_accumulate(builder, left, right, totals)
     return Matrix(tuple(Scalar(c.kind, convert(builder, Scalar(working, total), c.kind)) for total in sums))
 
 
 def matrix_product(b: KernelBuilder, x: Any, y: Any) -> Matrix:
-    kind = promote([_as_matrix(x).items[0], _as_matrix(y).items[0]]).kind
+    kind = stored_type(b, promote([_as_matrix(x).items[0], _as_matrix(y).items[0]]))
     return _multiply_accumulate(b, x, y, _filled_matrix(b, 0, kind))

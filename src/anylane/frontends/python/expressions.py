@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import ast
+import inspect
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial, reduce
 from typing import Any
 
-from anylane.frontends.python import members, operations
+from anylane.frontends.python import elementwise, members, operations
 from anylane.frontends.python.arrays import Slice
-from anylane.frontends.python.conversions import same_choice, truth
+from anylane.frontends.python.conversions import as_python, same_choice, truth, truth_in_python
 from anylane.frontends.python.cooperation import matrix_product
 from anylane.frontends.python.frame import Frame
+from anylane.frontends.python.kinds import BOOL, is_boolean
 from anylane.frontends.python.messages import Field, Text
 from anylane.frontends.python.operations import OPERATIONS
 from anylane.frontends.python.sequences import MOST_UNROLLED, Indexed, indexed, is_walked_at_run_time, items_of
+from anylane.frontends.python.slices import value_of
 from anylane.frontends.python.source import Mistake
 from anylane.frontends.python.standard import dot, make_vector
 from anylane.frontends.python.values import (
@@ -27,12 +30,12 @@ from anylane.frontends.python.values import (
     describe,
     is_number,
     is_static,
-    known,
     known_integer,
+    scalar,
 )
-from anylane.ir import Const, Value
+from anylane.ir import FALSE, TRUE, Const, Value
 from anylane.language import types
-from anylane.language.types import bool_
+from anylane.language.functions import Function
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -41,6 +44,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Div: operator.truediv,
     ast.FloorDiv: operator.floordiv,
     ast.Mod: operator.mod,
+    ast.MatMult: operator.matmul,
     ast.Pow: operator.pow,
     ast.LShift: operator.lshift,
     ast.RShift: operator.rshift,
@@ -57,6 +61,14 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
 }
+_REFLECTIONS = {
+    ast.Eq: ast.Eq,
+    ast.NotEq: ast.NotEq,
+    ast.Lt: ast.Gt,
+    ast.Gt: ast.Lt,
+    ast.LtE: ast.GtE,
+    ast.GtE: ast.LtE,
+}
 _NEGATIONS = {ast.NotIn: ast.In, ast.IsNot: ast.Is}
 
 _REFUSED = {
@@ -70,6 +82,16 @@ _REFUSED = {
 }
 
 
+def method_of(owner: Any, name: str) -> Any:
+    """One that a named tuple's class defines in Python. It is inlined, as a helper is."""
+    method = getattr(type(owner), name, None) if isinstance(owner, tuple) else None
+    if isinstance(method, Function):
+        return method
+    if not inspect.isfunction(method) or method.__module__ == "collections":
+        return None
+    return None if isinstance(inspect.getattr_static(owner, name), staticmethod) else Function(method)
+
+
 class Expressions(Frame):
     def evaluate(self, node: ast.expr) -> Any:
         return self.at(node, partial(getattr(self, f"_{type(node).__name__}", self._refuse_expression), node))
@@ -80,8 +102,17 @@ class Expressions(Frame):
     def evaluate_all(self, nodes: Sequence[ast.expr]) -> tuple[Any, ...]:
         values: list[Any] = []
         for node in nodes:
-            values += items_of(self.evaluate(node.value)) if isinstance(node, ast.Starred) else [self.evaluate(node)]
+            values += (
+                items_of(self.b, self.evaluate(node.value)) if isinstance(node, ast.Starred) else [self.evaluate(node)]
+            )
         return tuple(values)
+
+    def value(self, node: ast.expr) -> Any:
+        """With records and short slices read from their arrays."""
+        return value_of(self.b, self.evaluate(node))
+
+    def inline(self, function: Any, *args: Any) -> Any:
+        raise NotImplementedError
 
     def assign(self, target: ast.expr, value: Any) -> None:
         raise NotImplementedError
@@ -112,7 +143,7 @@ class Expressions(Frame):
         first, variables = node.generators[0], dict(self.variables)
 
         def values(sequence: Any, clause: ast.comprehension, *inner: ast.comprehension) -> Iterator[Any]:
-            for item in items_of(sequence):
+            for item in items_of(self.b, sequence):
                 self.assign(clause.target, item)
                 if all(self._known_condition(test) for test in clause.ifs):
                     yield from values(self.evaluate(inner[0].iter), *inner) if inner else [self.evaluate(node.elt)]
@@ -144,7 +175,7 @@ class Expressions(Frame):
         spec = self.evaluate(node.format_spec) if node.format_spec else ""
         if not isinstance(spec, str):
             raise Mistake("a format must be known at compile time; write its width and precision as literals")
-        return Text((Field(self.evaluate(node.value), spec),))
+        return Text((Field(self.value(node.value), spec),))
 
     # Members
 
@@ -156,6 +187,10 @@ class Expressions(Frame):
             return members.attribute(self.b, owner, name)
         if isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
             return getattr(owner, name)
+        if not is_static(owner) and isinstance(member := getattr(type(owner), name, None), property):
+            return self.inline(member.fget, owner)
+        if method := method_of(owner, name):
+            return members.Method(method, owner)
         return self.compilation.surroundings.attribute(owner, name)
 
     def _Slice(self, node: ast.Slice) -> Slice:
@@ -167,6 +202,8 @@ class Expressions(Frame):
         return self.item(self.evaluate(node.value), self.evaluate(node.slice))
 
     def item(self, owner: Any, key: Any) -> Any:
+        if method := method_of(owner, "__getitem__"):
+            return self.inline(method, owner, key)
         if owner is types.Vector and isinstance(key, tuple) and len(key) == 2:
             length = known_integer(key[1], "a vector's length")
             if isinstance(kind := types.element_type(key[0]), types.ScalarType) and 1 <= length <= types.LONGEST_VECTOR:
@@ -179,8 +216,11 @@ class Expressions(Frame):
 
     def _UnaryOp(self, node: ast.UnaryOp) -> Any:
         if isinstance(node.op, ast.Not):
-            return known(Scalar(bool_, self.b.not_(self.condition(node.operand))))
-        return operations.apply(self.b, OPERATIONS[_OPERATORS[type(node.op)]], self.evaluate(node.operand))
+            return scalar(BOOL, self.b.not_(self.condition(node.operand)))
+        function, operand = _OPERATORS[type(node.op)], self.evaluate(node.operand)
+        if method := method_of(operand, f"__{function.__name__}__"):
+            return self.inline(method, operand)
+        return elementwise.apply(self.b, OPERATIONS[function], value_of(self.b, operand))
 
     def _BinOp(self, node: ast.BinOp) -> Any:
         # A long sum is a deep tree, so walk down its left side without recursion.
@@ -192,7 +232,15 @@ class Expressions(Frame):
             value = self.at(link, partial(self.binary, link.op, value, self.evaluate(link.right)))
         return value
 
-    def binary(self, op: ast.operator, x: Any, y: Any) -> Any:
+    def binary(self, op: ast.operator, x: Any, y: Any, in_place: bool = False) -> Any:
+        name = _OPERATORS[type(op)].__name__.rstrip("_")
+        if in_place and (method := method_of(x, f"__i{name}__")):
+            return self.inline(method, x, y)
+        for method, operands in ((method_of(x, f"__{name}__"), (x, y)), (method_of(y, f"__r{name}__"), (y, x))):
+            if method:
+                return self.inline(method, *operands)
+        if not (isinstance(x, tuple) and isinstance(y, tuple | int)):
+            x, y = value_of(self.b, (x, y))
         if isinstance(op, ast.MatMult):
             return (dot if isinstance(x, Vector) else matrix_product)(self.b, x, y)
         if isinstance(x, tuple) and isinstance(y, tuple) and isinstance(op, ast.Add):
@@ -201,14 +249,18 @@ class Expressions(Frame):
             return x * y
         if isinstance(x, Vector) or isinstance(y, Vector):
             x, y = (make_vector(self.b, each) if isinstance(each, tuple) else each for each in (x, y))
-        return operations.apply(self.b, OPERATIONS[_OPERATORS[type(op)]], x, y)
+        return elementwise.apply(self.b, OPERATIONS[_OPERATORS[type(op)]], x, y)
 
     # Conditions
 
     def condition(self, node: ast.expr) -> Value:
         if isinstance(node, ast.BoolOp):
-            return truth(self.b, self._short_circuit(node, lambda each: Scalar(bool_, self.condition(each))))
-        return self.at(node, lambda: truth(self.b, self.evaluate(node)))
+            return truth(self.b, self._short_circuit(node, lambda each: Scalar(BOOL, self.condition(each))))
+        return self.at(node, lambda: self._truth(self.value(node)))
+
+    def _truth(self, value: Any) -> Value:
+        method = method_of(value, "__bool__")
+        return truth(self.b, self.inline(method, value) if method else value)
 
     def _BoolOp(self, node: ast.BoolOp) -> Any:
         return self._short_circuit(node, self.evaluate)
@@ -220,9 +272,10 @@ class Expressions(Frame):
         return reduce(step, node.values[1:], evaluate(node.values[0]))
 
     def _and_then(self, value: Any, following: Callable[[], Any], goes_on_if: bool = True) -> Any:
-        settled = not goes_on_if if isinstance(value, Scalar) and value.kind is bool_ else value
+        is_test = isinstance(value, Scalar) and is_boolean(value.kind)
+        settled = Scalar(value.kind, FALSE if goes_on_if else TRUE) if is_test else value
         arms = (following, lambda: settled) if goes_on_if else (lambda: settled, following)
-        return self.branch(truth(self.b, value), *arms)
+        return self.branch(self._truth(value), *arms)
 
     def _IfExp(self, node: ast.IfExp) -> Any:
         arms = partial(self.evaluate, node.body), partial(self.evaluate, node.orelse)
@@ -239,25 +292,35 @@ class Expressions(Frame):
         return chain(self.evaluate(node.left), 0)
 
     def _compare(self, op: type, x: Any, y: Any) -> Any:
-        apply = partial(operations.apply, self.b)
+        apply = partial(elementwise.apply, self.b)
+        if op in _REFLECTIONS:
+            if method := method_of(x, f"__{_OPERATORS[op].__name__}__"):
+                return self.inline(method, x, y)
+            # Between two tuples, the comparison of `tuple` itself comes first.
+            if not isinstance(x, tuple) and (method := method_of(y, f"__{_OPERATORS[_REFLECTIONS[op]].__name__}__")):
+                return self.inline(method, y, x)
+            x, y = value_of(self.b, (x, y))
         if op in _NEGATIONS:
             return apply(operations.XOR, self._compare(_NEGATIONS[op], x, y), True)
         if op in (ast.Eq, ast.NotEq, ast.Is) and (isinstance(x, Choice) or isinstance(y, Choice)):
-            return apply(operations.XOR, Scalar(bool_, same_choice(self.b, x, y)), op is ast.NotEq)
+            return apply(operations.XOR, Scalar(BOOL, same_choice(self.b, x, y)), op is ast.NotEq)
         if op is ast.Is:
             if is_number(x) and is_number(y) and not (is_static(x) and is_static(y)):
                 raise Mistake("`is` does not compare numbers; use ==")
             return x is y
+        if op is ast.In and (method := method_of(y, "__contains__")):
+            return scalar(BOOL, truth(self.b, self.inline(method, y, x)))
         if op is ast.In:
-            matches = [self._compare(ast.Eq, x, item) for item in (y if isinstance(y, Mapping) else items_of(y))]
-            return reduce(partial(apply, operations.OR), matches, False)
+            matches = [
+                self._compare(ast.Eq, x, item) for item in (y if isinstance(y, Mapping) else items_of(self.b, y))
+            ]
+            return as_python(self.b, reduce(partial(apply, operations.OR), matches, False))
         if op in (ast.Eq, ast.NotEq) and isinstance(x, tuple) and isinstance(y, tuple):
             pairs = [self._compare(ast.Eq, *pair) for pair in zip(x, y, strict=False)]
-            return apply(
-                operations.XOR, reduce(partial(apply, operations.AND), pairs, len(x) == len(y)), op is ast.NotEq
-            )
+            are_equal = as_python(self.b, reduce(partial(apply, operations.AND), pairs, len(x) == len(y)))
+            return apply(operations.XOR, are_equal, op is ast.NotEq)
         if op in (ast.Eq, ast.NotEq) and not all(is_number(each) or isinstance(each, Lanes) for each in (x, y)):
             if not (is_static(x) and is_static(y)):
                 raise Mistake(f"cannot compare {describe(x)} with {describe(y)}; compare numbers, or use `is None`")
-            return bool(_OPERATORS[op](x, y))
+            return truth_in_python(lambda: _OPERATORS[op](x, y))
         return apply(OPERATIONS[_OPERATORS[op]], x, y)

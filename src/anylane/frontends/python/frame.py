@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
 from anylane.frontends.python.builder import Draft, KernelBuilder
 from anylane.frontends.python.joins import ANYTHING, UNSET, Unusable, flatten, join, join_variable, refill
 from anylane.frontends.python.messages import Log
-from anylane.frontends.python.source import Mistake, Node, error_at, syntax_of
+from anylane.frontends.python.source import Mistake, Node, Place, error_at, syntax_of
 from anylane.frontends.python.surroundings import Surroundings
 from anylane.ir import Const, Location, Value
 from anylane.language.functions import Definition
@@ -39,6 +40,12 @@ class Compilation:
     left_out: bool = False
     has_branched: bool = False
     steps: int = 0
+    places: dict[Location, Place] = field(default_factory=dict)
+    """The outermost node of each line, at which a check that fails on the device points."""
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return ("print and assert are left out; they need a launch",) if self.left_out else ()
 
 
 class Frame:
@@ -50,13 +57,18 @@ class Frame:
         self.syntax = syntax_of(definition)
         self.node: Node = self.syntax
         self.variables: dict[str, Any] = {**dict.fromkeys(FLAGS, False), RESULT: ANYTHING}
+        self.is_built_in = caller is not None and definition.python.__module__ == f"{__package__}.library"
+        """If so, its instructions count as those of the line that called it."""
         code = definition.python.__code__
         self.local_names = [*code.co_varnames, *code.co_cellvars]
 
     def at(self, node: Node, work: Callable[[], T]) -> T:
         """Do some work, with the node as the place of its instructions and of its mistakes."""
         outer, self.node = (self.node, self.b.location), node
-        self.b.location = Location(self.definition.file, node.lineno)
+        if not self.is_built_in:
+            self.b.location = Location(self.definition.file, node.lineno)
+            if self.b.location not in self.compilation.places:
+                self.compilation.places[self.b.location] = Place(self.definition, node)
         self.compilation.steps += 1
         try:
             if self.compilation.steps > MOST_STEPS:
@@ -79,6 +91,14 @@ class Frame:
         if isinstance(value, Unusable):
             raise Mistake(f"{name!r} {value.reason}")
         return value
+
+    def reads_later(self, name: str) -> bool:
+        """Whether the variable may be read once the current node is done, be it in a later iteration of a loop."""
+        here = self.node.end_lineno or 0, self.node.end_col_offset or 0
+        loops = [each for each in ast.walk(self.syntax) if isinstance(each, ast.For | ast.While)]
+        here = min([here, *((each.lineno, 0) for each in loops if each.lineno <= here[0] <= (each.end_lineno or 0))])
+        names = (each for each in ast.walk(self.syntax) if isinstance(each, ast.Name) and each.id == name)
+        return any(isinstance(each.ctx, ast.Load) and (each.lineno, each.col_offset) >= here for each in names)
 
     def branch(self, condition: Value, then: Callable[[], Any], otherwise: Callable[[], Any] = lambda: None) -> Any:
         """Build both arms, join the variables that they set, and give the join of what they give."""

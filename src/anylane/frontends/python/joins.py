@@ -7,23 +7,29 @@ to. Each path is flattened to IR values by the template, and the region's result
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from anylane.frontends.python.conversions import Common, adapt, promote
+from anylane.frontends.python.builder import KernelBuilder
+from anylane.frontends.python.conversions import adapt, join_kinds
+from anylane.frontends.python.kinds import Loose
+from anylane.frontends.python.slices import value_of
 from anylane.frontends.python.source import Mistake
 from anylane.frontends.python.values import (
+    Aggregate,
     RunTime,
     Scalar,
+    Vector,
     describe,
     is_literal,
     is_number,
+    kind_of,
     parts_of,
     with_parts,
 )
 from anylane.frontends.python.views import View, ViewTemplate
-from anylane.ir import F64, Builder, Undef, Value
-from anylane.language.types import bool_
+from anylane.ir import I32, Const, Undef, Value
+from anylane.language.types import ScalarType, bool_
 
 ANYTHING = object()
 """What a variable holds on a path that never reads it again."""
@@ -39,21 +45,38 @@ class Unusable:
 UNSET = Unusable("is not set on every path to here; give it a value before the `if` or the loop")
 
 
-def _blank(common: Common) -> Scalar:
-    kind, loose = common
-    return Scalar(kind, Undef(kind.held_as), loose, Undef(F64) if loose and kind.is_float else None)
+def _blank(kind: ScalarType) -> Scalar:
+    return Scalar(kind, Undef(kind.held_as))
 
 
 def template_of(value: Any, keep_literals: bool = True) -> Any:
     if isinstance(value, Scalar) or (is_literal(value) and not keep_literals):
-        return _blank(promote([value]))
+        return _blank(kind_of(value))
     if (parts := parts_of(value)) is not None:
-        return with_parts(value, [template_of(part, keep_literals) for part in parts])
+        return _like([value], [template_of(part, keep_literals) for part in parts])
     if isinstance(value, View | ViewTemplate):
         return ViewTemplate.of(value)
     if isinstance(value, RunTime):
         raise Mistake(f"{describe(value)} cannot be chosen at run time; choose the numbers that it is made from")
     return value
+
+
+def _like(values: list[Any], parts: list[Any]) -> Any:
+    template = with_parts(values[0], parts)
+    if isinstance(template, Vector):
+        template = replace(template, length=Undef(I32) if any(each.length for each in values) else None)
+    if isinstance(template, Aggregate):
+        template = replace(template, is_borrowed=any(each.is_borrowed for each in values))
+    return template
+
+
+def _as_value(value: Any) -> Any:
+    """The template of what a view holds, if that is a value."""
+    if not isinstance(value, View | ViewTemplate):
+        return value
+    view = value if isinstance(value, View) else value.example
+    held = value_of(KernelBuilder((1, 1, 1), False), view)
+    return value if held is view else replace(template_of(held), is_borrowed=True)
 
 
 def join(x: Any, y: Any, mixing: bool = True) -> Any:
@@ -63,10 +86,15 @@ def join(x: Any, y: Any, mixing: bool = True) -> Any:
     if is_number(x) and is_number(y):
         return _join_numbers(x, y, mixing)
     if isinstance(x, View | ViewTemplate) and isinstance(y, View | ViewTemplate):
-        return ViewTemplate.of(x).join(ViewTemplate.of(y))
+        try:
+            return ViewTemplate.of(x).join(ViewTemplate.of(y))
+        except Mistake:
+            if _as_value(x) is x or _as_value(y) is y:
+                raise
+    x, y = _as_value(x), _as_value(y)
     xs, ys = parts_of(x), parts_of(y)
     if xs is not None and ys is not None and _structure(x) == _structure(y):
-        return with_parts(x, [join(*pair, mixing) for pair in zip(xs, ys, strict=True)])
+        return _like([x, y], [join(*pair, mixing) for pair in zip(xs, ys, strict=True)])
     if xs is None and ys is None and (template_of(x) is template_of(y) or (isinstance(x, str) and x == y)):
         return x
     raise Mistake(f"it is {describe(x)} on one path and {describe(y)} on another; make both the same type")
@@ -79,16 +107,18 @@ def _structure(value: object) -> object:
 def _join_numbers(x: Any, y: Any, mixing: bool) -> Any:
     if is_literal(x) and is_literal(y) and repr(x) == repr(y):
         return x
-    firm = [each.kind for each in (x, y) if isinstance(each, Scalar) and not each.loose and each.kind is not bool_]
-    if len(firm) == 1 and any(is_literal(each) and firm[0].holds(each) for each in (x, y)):
-        return _blank(Common(firm[0]))
-    if len(firm) == 2:
-        first, second = firm
-        if (first.is_integer and second.is_integer and first.is_signed != second.is_signed) or (
-            first.is_float != second.is_float and not mixing
-        ):
-            raise Mistake(f"it is {first} on one path and {second} on another; convert one, as with al.{second}()")
-    return _blank(promote([x, y]))
+    first, second = kind_of(x), kind_of(y)
+    are_typed = not any(isinstance(kind, Loose) or kind is bool_ for kind in (first, second))
+    if are_typed and first.is_float != second.is_float and not mixing:
+        raise _mismatch(first, second)
+    try:
+        return _blank(join_kinds(x, y))
+    except Mistake:
+        raise _mismatch(first, second) from None
+
+
+def _mismatch(first: ScalarType, second: ScalarType) -> Mistake:
+    return Mistake(f"it is {first} on one path and {second} on another; convert one, as with al.{second}()")
 
 
 def join_variable(x: Any, y: Any, mixing: bool = False) -> Any:
@@ -101,24 +131,36 @@ def join_variable(x: Any, y: Any, mixing: bool = False) -> Any:
         return Unusable(f"has no one type here: {mistake}")
 
 
-def flatten(b: Builder, value: Any, template: Any) -> list[Value]:
+def flatten(b: KernelBuilder, value: Any, template: Any) -> list[Value]:
     if isinstance(template, Scalar):
-        scalar = template if value is ANYTHING else adapt(b, value, Common(template.kind, template.loose))
-        return [scalar.value] if scalar.exact is None else [scalar.value, scalar.exact]
+        return [(template if value is ANYTHING else adapt(b, value, template.kind)).value]
     if isinstance(template, ViewTemplate):
         return template.flatten(b, None if value is ANYTHING else value)
+    value = value_of(b, value) if isinstance(template, Aggregate) else value
     wanted = parts_of(template) or ()
     parts = parts_of(value) or [ANYTHING] * len(wanted)
-    return [leaf for part, each in zip(parts, wanted, strict=False) for leaf in flatten(b, part, each)]
+    leaves = [leaf for part, each in zip(parts, wanted, strict=False) for leaf in flatten(b, part, each)]
+    if isinstance(template, Vector) and template.length:
+        leaves.append(getattr(value, "length", None) or Const(I32, len(wanted)))
+    return leaves
 
 
 def refill(template: Any, values: Iterator[Value]) -> Any:
     if isinstance(template, Scalar):
-        return Scalar(template.kind, next(values), template.loose, template.exact and next(values))
+        return Scalar(template.kind, next(values))
     if isinstance(template, ViewTemplate):
         return template.refill(values)
-    parts = parts_of(template)
-    return template if parts is None else with_parts(template, [refill(part, values) for part in parts])
+    if (parts := parts_of(template)) is None:
+        return template
+    filled = with_parts(template, [refill(part, values) for part in parts])
+    return replace(filled, length=next(values)) if isinstance(filled, Vector) and filled.length else filled
+
+
+def either(b: KernelBuilder, condition: Value, x: Any, y: Any) -> Any:
+    """One of two values that have both been computed."""
+    template = join(x, y)
+    pairs = zip(flatten(b, x, template), flatten(b, y, template), strict=True)
+    return refill(template, (b.select(condition, *pair) for pair in pairs))
 
 
 def numbers_in(value: Any) -> list[Any]:
@@ -137,7 +179,7 @@ class Junction:
         self.templates = templates
         self.stale = False
 
-    def arrive(self, b: Builder, variables: Mapping[str, Any]) -> list[Value]:
+    def arrive(self, b: KernelBuilder, variables: Mapping[str, Any]) -> list[Value]:
         before = self.templates or dict.fromkeys(variables, ANYTHING)
         after = {name: join_variable(template, variables[name]) for name, template in before.items()}
         self.stale |= self.templates is not None and any(_differ(before[name], after[name]) for name in before)
@@ -149,5 +191,7 @@ class Junction:
 
 
 def _differ(x: Any, y: Any) -> bool:
-    xs, ys = numbers_in(x), numbers_in(y)
-    return len(xs) != len(ys) or any(old is not new and old != new for old, new in zip(xs, ys, strict=True))
+    xs, ys = parts_of(x), parts_of(y)
+    if xs is None or ys is None or isinstance(x, Aggregate):
+        return x is not y and bool(x != y)
+    return len(xs) != len(ys) or any(map(_differ, xs, ys))

@@ -3,65 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import TypeVar
 
 from anylane.errors import OwnFaults
 from anylane.frontends.python import parameters
 from anylane.frontends.python.builder import KernelBuilder
+from anylane.frontends.python.code import BLOCK, Code, CompiledKernel, Traced
 from anylane.frontends.python.conversions import assignable
 from anylane.frontends.python.frame import Compilation
 from anylane.frontends.python.loops import FunctionCompiler
 from anylane.frontends.python.messages import Log
 from anylane.frontends.python.parameters import ArrayForm, FixedForm, Form, Parameter, ValueForm
 from anylane.frontends.python.source import error_at, syntax_of
-from anylane.frontends.python.surroundings import Surroundings, Watch
-from anylane.ir import Interface, Kind, Member, Module, Resource, Root, Size, Slot, ops
+from anylane.frontends.python.surroundings import Surroundings
+from anylane.ir import I32, Interface, Kind, Member, Module, Resource, Root, Size, Slot
 from anylane.ir.sizes import ROW, round_up
 from anylane.language import subgroup, types
 from anylane.language.functions import Definition
-from anylane.passes.cleanup.branches import simplify_branches
-from anylane.passes.cleanup.steady_values import remove_steady_values
-from anylane.passes.memory.aliases import replace_resources
 
-BLOCK = "anylane_arguments"
-"""The name of the constant buffer."""
+__all__ = ["BLOCK", "Code", "CompiledKernel", "compile_kernel", "interface_of", "type_variables"]
 
 _PRINTED_WORDS, _FAILED_WORDS = 1 << 18, 1 << 12
-
-
-@dataclass(frozen=True, eq=False)
-class Code:
-    """What a device runs."""
-
-    module: Module
-    """Only the arrays that it writes are writable."""
-    printed: Log | None
-    failed: Log | None
-
-    def block(self, numbers: bytes) -> bytes:
-        """The constant buffer, from the parts that the arguments give. Every launch must ask for it."""
-        return numbers.ljust(round_up(len(numbers), ROW), b"\0")
-
-
-class CompiledKernel:
-    def __init__(self, code: Code, watch: Watch) -> None:
-        self._code = code
-        self.watch = watch
-        self.module = code.module
-        """The code that is emitted."""
-        self.group_size = code.module.group_size
-        self.is_sized = False
-        """Whether `code_for` looks at the extent."""
-
-    def code_for(self, numbers: bytes, extent: int) -> Code:
-        """The code that is right for these numbers, and for at most `extent` threads along any axis.
-
-        Every launch must ask, since Python's numbers are given fewer bits where the launch's own are small enough.
-        The answers are few, and the same code is the same object. Where the grid is not known, give 2**31 - 1.
-        """
-        return self._code
 
 
 def interface_of(kernel: Sequence[Parameter], forms: Sequence[Form | None], group_size: Size | None) -> Interface:
@@ -93,24 +56,29 @@ def compile_kernel(
     logs: bool,
 ) -> CompiledKernel:
     b, interface = KernelBuilder(group_size, fast_math), interface_of(kernel, forms, group_size)
+    b.given = [form.element for form in forms if isinstance(form, ArrayForm | ValueForm)]
     printed = Log("anylane_printed", len(forms) + 1, _PRINTED_WORDS)
     failed = Log("anylane_failed", len(forms) + 2, _FAILED_WORDS)
     compilation = Compilation(b, Surroundings(b, type_variables(kernel, forms)), printed, failed, logs)
     compiler = FunctionCompiler(compilation, definition)
     try:
         compiler.run(compiler.at(compiler.syntax, lambda: _read_arguments(compilation, interface, kernel, forms)))
-        module = simplify_branches(remove_steady_values(Module(b.finish(definition.name), interface)))
+        module = Module(b.finish(definition.name), interface, compilation.notes)
+        traced = Traced(module, printed, failed, logs, compilation.places, *_layout_of(forms))
+        return CompiledKernel(traced, compilation.surroundings.watch)
     except RecursionError:
         advice = "this kernel nests too deeply; split long chains of `elif` or of early returns, or use a table"
         raise error_at(definition, syntax_of(definition), advice) from None
-    used = [log for log in (printed, failed) if log.resource in module.resources]
-    module = replace(
-        module,
-        interface=replace(interface, resources=(*interface.resources, *(log.resource for log in used))),
-        notes=("print and assert are left out; they need a launch",) if compilation.left_out else (),
-    )
-    logged = [log if log in used else None for log in (printed, failed)]
-    return CompiledKernel(Code(_with_true_access(module), *logged), compilation.surroundings.watch)
+
+
+def _layout_of(forms: Sequence[Form]) -> tuple[int, set[int]]:
+    """The bytes that the arguments take in the constant buffer, and where it has lengths and Python integers."""
+    offset, sizes = 0, set[int]()
+    for form in forms:
+        count = form.ndim if isinstance(form, ArrayForm) else isinstance(form, ValueForm) and form.loose
+        sizes.update(range(offset, offset + count * I32.size, I32.size))
+        offset += parameters.size_of(form)
+    return offset, sizes
 
 
 def type_variables(kernel: Sequence[Parameter], forms: Sequence[Form | None]) -> dict[TypeVar, types.Element]:
@@ -140,11 +108,3 @@ def _read_arguments(
             arguments[name] = assignable(b, arguments[name], surroundings.type_variables[annotation])
         offset += parameters.size_of(form)
     return arguments
-
-
-def _with_true_access(module: Module) -> Module:
-    resources = {each.name: replace(each, writable=each.name in module.written) for each in module.interface.resources}
-    if ops.FENCE in module.ops:
-        resources = {name: replace(each, coherent=each.writable) for name, each in resources.items()}
-    module = replace_resources(module, {root: resources[root.name] for root in module.roots if root.resource})
-    return replace(module, interface=replace(module.interface, resources=tuple(resources.values())))

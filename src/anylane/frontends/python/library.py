@@ -66,7 +66,7 @@ def isqrt(n: Any) -> Any:
     for bit in range((63 - i32(leading_zeros(square))) // 2, -1, -1):
         tried = root | u64(1) << bit
         root = tried if tried * tried <= square else root
-    return n.dtype(root)
+    return root
 
 
 @_stands_for(math.frexp, np.frexp)
@@ -80,15 +80,21 @@ def frexp(x: Any) -> Any:
     return np.ldexp(x, -exponent), exponent
 
 
-@_stands_for(math.nextafter, np.nextafter)
+@_stands_for(np.nextafter)
 def nextafter(x: Any, y: Any) -> Any:
     x, y = vector(x * 1.0, y)
+    x, y = x.dtype(x), y.dtype(y)
     if not (x < y or x > y):
         return y if x == y else x + y
     start = np.copysign(x, y) if x == 0 else x
     outward = x == 0 or (x > 0) == (y > x)
     integer = _INTEGER_OF_SIZE[x.dtype.itemsize]
     return bitcast(bitcast(start, integer) + integer(1 if outward else -1), x.dtype)
+
+
+@_stands_for(math.nextafter)
+def next_double(x: Any, y: Any) -> Any:
+    return nextafter(f64(x), f64(y))
 
 
 @_stands_for(math.remainder)
@@ -106,22 +112,17 @@ def remainder(x: Any, y: Any) -> Any:
 # These three are worked out in doubles.
 
 
-@function
-def _like(result: Any, x: Any) -> Any:
-    return (x * 1.0).dtype(result)
-
-
 @_stands_for(math.erfc)
 def erfc(x: Any) -> Any:
     """Laplace's continued fraction, from where 1 - erf(x) would cancel."""
     z = min(f64(x), 30)
     if not z > 1.5:
-        return _like(1 - erf(z), x)
+        return 1 - erf(z)
     fraction = z
     for n in range(96, 0, -1):
         fraction = z + f64(n) / 2 / fraction
     square = z * z
-    return _like(math.exp(-square) * (1 - fma(z, z, -square)) / (math.sqrt(math.pi) * fraction), x)
+    return math.exp(-square) * (1 - fma(z, z, -square)) / (math.sqrt(math.pi) * fraction)
 
 
 @function
@@ -148,10 +149,10 @@ def gamma(x: Any) -> Any:
     half = w ** (w / 2 - 0.25)
     rest = half * math.exp(-w) * factor / product
     if z == np.floor(z) and 1 <= z <= 17:
-        return _like(np.rint(half * rest), x)
+        return np.rint(half * rest)
     if z < 0:
-        return _like(math.nan if z == np.floor(z) else -math.pi / _sin_pi(z) / (z * rest) / half, x)
-    return _like(1 / z if z == 0 else half * rest, x)
+        return math.nan if z == np.floor(z) else -math.pi / _sin_pi(z) / (z * rest) / half
+    return 1 / z if z == 0 else half * rest
 
 
 @_stands_for(math.lgamma)
@@ -161,4 +162,4 @@ def lgamma(x: Any) -> Any:
     result = (w - 0.5) * (math.log(w) - 1) - 0.5 + math.log(factor) - math.log(product)
     if z < 0:
         result = math.log(math.pi / abs(_sin_pi(z))) - math.log(-z) - result
-    return _like(math.inf if math.isinf(z) else 0.0 if z in (1, 2) else result, x)
+    return math.inf if math.isinf(z) else 0.0 if z in (1, 2) else result

@@ -8,16 +8,17 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from anylane.frontends.python.conversions import Common, adapt, promote, truth
+from anylane.frontends.python.conversions import truth
 from anylane.frontends.python.frame import BROKE, CONTINUED, RESULT, RETURNED, as_seen_later
 from anylane.frontends.python.joins import ANYTHING, UNSET, Junction, Unusable, numbers_in, template_of
-from anylane.frontends.python.sequences import Indexed, indexed, items_of
+from anylane.frontends.python.kinds import DOUBLE, INT, LONG, ULONG, Loose, declared
+from anylane.frontends.python.sequences import Counting, indexed, is_walked_at_run_time, items_of
 from anylane.frontends.python.source import Mistake
 from anylane.frontends.python.statements import Statements
-from anylane.frontends.python.values import Aggregate, Range, Scalar, Struct, known
+from anylane.frontends.python.values import Aggregate, Range, Scalar, Struct
 from anylane.frontends.python.views import View
-from anylane.ir import FALSE, I1, I32, TRUE, Const, Value, Values, ops
-from anylane.language.types import i32
+from anylane.ir import TRUE, Value, Values, ops
+from anylane.language.types import ScalarType, i32
 
 Loop = ast.For | ast.While
 
@@ -41,11 +42,11 @@ class FunctionCompiler(Statements):
         sequence = self.evaluate(node.iter)
         if isinstance(sequence, Range):
             self._count(node, sequence, lambda counter: counter)
-        elif isinstance(sequence, View | Indexed):
+        elif is_walked_at_run_time(sequence):
             items = indexed(self.b, sequence)
             self._count(node, Range(0, items.length, 1), items.at)
         else:
-            self._unroll(node, self.at(node.iter, partial(items_of, sequence)))
+            self._unroll(node, self.at(node.iter, partial(items_of, self.b, sequence)))
 
     def _body(self, node: Loop, break_: Callable[[], None], continue_: Callable[[], None]) -> None:
         outer, self._jumps = getattr(self, "_jumps", (break_, continue_)), (break_, continue_)
@@ -73,46 +74,19 @@ class FunctionCompiler(Statements):
 
     def _count(self, node: ast.For, span: Range, item_at: Callable[[Scalar], Any]) -> None:
         b, name = self.b, f".counter{node.lineno}"
-        kind, loose = self.at(node.iter, lambda: promote([span.start, span.stop, known(span.step)]))
-        common = Common(kind, loose) if kind.bits >= i32.bits else Common(i32, True)
-        start, stop = (adapt(b, end, common).value for end in (span.start, span.stop))
-        stride = known(span.step)
-        step = Const(start.type, stride) if isinstance(stride, int) else adapt(b, stride, common).value
-        descends = Const(I1, stride < 0) if isinstance(stride, int) else self._is_negative(stride)
-        test = self._range_test(common, start, stop, step, descends)
+        counting = Counting.of(b, span)
 
         def begin() -> None:
-            counter = self.variables[name]
-            if (
-                start.type is I32
-                and isinstance(start, Const)
-                and isinstance(stop, Const)
-                and min(start.signed, stop.signed + 1) >= 0
-            ):
-                b.highest[counter.value] = max(start.signed, stop.signed - 1)
-            self.variables[name] = Scalar(common.kind, b.add(counter.value, step), common.loose)
-            self.assign(node.target, item_at(counter))
+            counter = self.variables[name].value
+            self.variables[name] = Scalar(INT, counting.following(b, counter))
+            self.assign(node.target, item_at(Scalar(INT, counting.seen(b, counter))))
 
-        self.variables[name] = Scalar(common.kind, start, common.loose)
-        self._loop(node, lambda: test(self.variables[name].value), begin, [name], runs_once=test(start) == TRUE)
+        def test() -> Value:
+            return counting.has(b, self.variables[name].value)
+
+        self.variables[name] = Scalar(INT, counting.start)
+        self._loop(node, test, begin, [name], runs_once=test() == TRUE)
         del self.variables[name]
-
-    def _is_negative(self, number: Scalar) -> Value:
-        return self.b.slt(number.value, 0) if number.kind.is_signed else FALSE
-
-    def _range_test(
-        self, common: Common, start: Value, stop: Value, step: Value, descends: Value
-    ) -> Callable[[Value], Value]:
-        """A long step could carry the counter past the limit of its type, so the test is then on the distance gone."""
-        b, kind = self.b, common.kind
-        less = partial(b.apply, ops.SLT if kind.is_signed else ops.ULT)
-        if isinstance(step, Const):
-            stride, last = step.signed, known(Scalar(kind, stop))
-            if abs(stride) == 1 or (isinstance(last, int) and kind.holds(last + stride)):
-                return lambda counter: less(stop, counter) if descends == TRUE else less(counter, stop)
-        low, high = b.select(descends, stop, start), b.select(descends, start, stop)
-        length = b.select(b.and_(less(low, high), b.ne(step, 0)), b.sub(high, low), 0)
-        return lambda counter: b.ult(b.select(descends, b.sub(start, counter), b.sub(counter, start)), length)
 
     # Loops on the device
 
@@ -233,12 +207,18 @@ def _carried(value: Any) -> Any:
         return Unusable(f"changes in the loop, but {mistake}")
 
 
+def _may_become(old: ScalarType, new: ScalarType) -> bool:
+    """NumPy widens some results unasked, which is harmless where the first iteration is no narrower than 32 bits."""
+    is_implied = new in (LONG, ULONG, DOUBLE) and (old.is_float, old.is_signed) == (new.is_float, new.is_signed)
+    return isinstance(old, Loose) or old is declared(new) or (is_implied and old.bits >= i32.bits)
+
+
 def _keep_types(start: Junction, initial: dict[str, Any]) -> None:
     """A variable that began as a literal takes the type that the loop gives it. One that had a type must keep it."""
     assert start.templates is not None
     for name, template in start.templates.items():
         for old, new in zip(numbers_in(initial[name]), numbers_in(template), strict=False):
-            if isinstance(old, Scalar) and isinstance(new, Scalar) and not old.loose and old.kind is not new.kind:
+            if isinstance(old, Scalar) and isinstance(new, Scalar) and not _may_become(old.kind, new.kind):
                 start.templates[name] = Unusable(
                     f"is {old.kind} before the loop and becomes {new.kind} in it; "
                     f"start it as al.{new.kind}(...), or convert the new value with al.{old.kind}()"

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from anylane.frontends.python import arrays, operations
-from anylane.frontends.python.arrays import Slice, Span
+from anylane.frontends.python import arrays, elementwise, operations
+from anylane.frontends.python.arrays import Slice
 from anylane.frontends.python.builder import KernelBuilder
-from anylane.frontends.python.conversions import assignable, zero_like
+from anylane.frontends.python.conversions import assignable, require_length, stored_type, zero_like
 from anylane.frontends.python.joins import flatten, join, refill
+from anylane.frontends.python.slices import value_of
 from anylane.frontends.python.source import Mistake
 from anylane.frontends.python.values import (
     Lanes,
@@ -28,12 +29,14 @@ from anylane.frontends.python.values import (
     known_integer,
 )
 from anylane.frontends.python.views import View
-from anylane.ir import TRUE, Value
+from anylane.ir import I32, TRUE, Const, Value
+from anylane.ir.attributes import OUTSIDE
 from anylane.language import types
-from anylane.language.types import LANE_NAMES
+from anylane.language.types import LANE_NAMES, ScalarType
 from anylane.wording import suggest
 
 _METHODS = {"sum": np.sum, "prod": np.prod, "min": np.min, "max": np.max, "any": np.any, "all": np.all, "dot": np.dot}
+_OF_VALUES = {"astype": np.astype, "copy": np.copy}
 
 
 @dataclass(frozen=True)
@@ -48,30 +51,38 @@ class Method(RunTime):
 def attribute(b: KernelBuilder, owner: RunTime, name: str) -> Any:
     if isinstance(owner, View):
         return _of_array(b, owner, name)
-    if isinstance(owner, Struct):
-        return owner.dtype if name == "dtype" and name not in fields_of(owner.dtype) else item(b, owner, name)
-    if isinstance(owner, Scalar | Lanes) and name == "dtype":
-        return owner.kind
-    if isinstance(owner, Scalar | Lanes) and name == "astype":
-        return Method(np.astype, owner)
-    if isinstance(owner, Vector):
-        return Method(_METHODS[name], owner) if name in _METHODS else item(b, owner, name)
+    if isinstance(owner, Struct) and name in fields_of(owner.dtype):
+        return item(b, owner, name)
+    if isinstance(owner, Scalar | Lanes | Struct):
+        if name == "dtype":
+            return owner.dtype if isinstance(owner, Struct) else stored_type(b, owner.kind)
+        if name in _OF_VALUES:
+            return Method(_OF_VALUES[name], owner)
+    if isinstance(owner, Vector | Struct):
+        return Method(_METHODS[name], owner) if name in _METHODS and isinstance(owner, Vector) else item(b, owner, name)
     raise Mistake(f"{describe(owner)} has no attribute {name!r}; use a function such as al.sqrt(x)")
 
 
 def _of_array(b: KernelBuilder, view: View, name: str) -> Any:
-    shape = tuple(map(arrays.length_of, view.shape))
+    if not view.shape:
+        is_field = isinstance(view.element, np.dtype) and name in fields_of(view.element)
+        return item(b, view, name) if is_field else attribute(b, value_of(b, view), name)
+    shape = tuple(arrays.length_of(b, axis) for axis in view.shape)
     facts: dict[str, Callable[[], Any]] = {
         "shape": lambda: shape,
         "ndim": lambda: len(shape),
-        "size": lambda: reduce(partial(operations.apply, b, operations.MULTIPLY), shape, 1),
+        "size": lambda: reduce(partial(elementwise.apply, b, operations.MULTIPLY), shape, 1),
         "dtype": lambda: view.element,
-        "T": lambda: replace(view, shape=view.shape[::-1], strides=view.strides[::-1]),
+        "T": lambda: (
+            replace(view, shape=view.shape[::-1], strides=view.strides[::-1], most=None) if shape[1:] else view
+        ),
     }
     if name in facts:
         return facts[name]()
     if isinstance(view.element, np.dtype):
         return arrays.field(view, name)
+    if view.lanes:
+        return attribute(b, value_of(b, view), name)
     if name in _METHODS and len(shape) == 1:
         return Method(_METHODS[name], view)
     raise Mistake(f"in a kernel, an array has no attribute {name!r}; {suggest(name, facts)}, or loop over its elements")
@@ -99,11 +110,10 @@ def positions(names: tuple[str, ...] | None, count: int, key: Any) -> int | list
 
 
 def item(b: KernelBuilder, owner: Any, key: Any) -> Any:
-    if isinstance(owner, View):
-        if span := Span.of(b, owner, key):
-            return span.load(b)
-        place = arrays.subscript(b, owner, key)
-        return place if place.shape else arrays.load(b, place)
+    key = field_for(owner, key) if isinstance(owner, View) else key
+    if isinstance(owner, View) and (owner.shape or (isinstance(owner.element, np.dtype) and isinstance(key, str))):
+        return at_place(b, arrays.subscript(b, owner, key), once=not owner.shape)
+    owner = value_of(b, owner) if isinstance(owner, View) else owner
     if isinstance(owner, Mapping) and is_static(known(key)):
         if known(key) not in owner:
             raise Mistake(f"there is no key {known(key)!r}; {suggest(str(known(key)), map(str, owner))}")
@@ -112,20 +122,45 @@ def item(b: KernelBuilder, owner: Any, key: Any) -> Any:
         raise Mistake(f"{describe(owner)} cannot be indexed; if it is a parameter, pass an array for it")
     items = owner if isinstance(owner, tuple) else owner.items
     picked = positions(owner.dtype.names if isinstance(owner, Struct) else None, len(items), key)
+    if isinstance(owner, Vector) and owner.length:
+        return _of_short_vector(b, owner, key, picked)
     if isinstance(picked, Scalar):
-        return _pick(b, items, picked)
+        return _pick(b, items, arrays.as_index(b, picked, Const(I32, len(items))))
     if isinstance(picked, int):
         return items[picked]
     chosen = tuple(items[position] for position in picked)
-    return Vector(chosen) if isinstance(owner, Vector) and chosen else chosen
+    return Vector(chosen, is_borrowed=isinstance(key, Slice)) if isinstance(owner, Vector) and chosen else chosen
 
 
-def _pick(b: KernelBuilder, items: tuple[Any, ...], index: Scalar) -> Any:
+def field_for(view: View, key: Any) -> Any:
+    """A record also takes the position of a field."""
+    if view.shape or not (isinstance(view.element, np.dtype) and view.element.names):
+        return key
+    position = positions(view.element.names, len(view.element.names), key)
+    return view.element.names[position] if isinstance(position, int) else key
+
+
+def at_place(b: KernelBuilder, place: View, once: bool = False) -> Any:
+    """As in NumPy, a number is read at once, and anything larger is a view."""
+    return place if place.shape or not isinstance(place.element, ScalarType) else arrays.load(b, place, once)
+
+
+def _of_short_vector(b: KernelBuilder, vector: Vector, key: Any, picked: int | list[int] | Scalar) -> Any:
+    """The end of an array may have cut it short."""
+    assert vector.length
+    if isinstance(picked, list):
+        require_length(b, vector, Const(I32, len(vector.items)))
+        return item(b, replace(vector, length=None), key)
+    where = arrays.as_index(b, picked if isinstance(key, str) else key, vector.length)
+    return _pick(b, vector.items, b.select(b.ult(where, vector.length), where, OUTSIDE))
+
+
+def _pick(b: KernelBuilder, items: tuple[Any, ...], where: Value) -> Any:
     """An index outside the items gives zero, as it does in an array."""
     if not items:
         raise Mistake("this sequence is empty; give it at least one item")
     template = reduce(join, [*items, zero_like(b, items[0])])
-    values, where = flatten(b, zero_like(b, items[0]), template), arrays.as_index(b, index)
+    values = flatten(b, zero_like(b, items[0]), template)
     for position, each in enumerate(items):
         pairs = zip(flatten(b, each, template), values, strict=True)
         values = [b.select(b.eq(where, position), new, old) for new, old in pairs]
@@ -139,7 +174,8 @@ def with_item(b: KernelBuilder, owner: Any, key: Any, value: Any) -> Any:
         return assignable(b, tuple(value if at == position else old for at, old in enumerate(owner.items)), owner.dtype)
     if not isinstance(owner, Vector):
         raise Mistake(f"{describe(owner)} cannot be changed in a kernel; use al.local(shape, dtype) for a small array")
-    lanes = [Scalar(lane.kind, lane.value) for lane in owner.items]
+    require_length(b, owner, Const(I32, len(owner.items)))
+    lanes = list(owner.items)
     for position, condition, new in _lane_updates(b, types.Vector(owner.kind, len(lanes)), key, value):
         lanes[position] = Scalar(owner.kind, b.select(condition, new.value, lanes[position].value))
     return Vector(tuple(lanes))
@@ -147,6 +183,10 @@ def with_item(b: KernelBuilder, owner: Any, key: Any, value: Any) -> Any:
 
 def store_lanes(b: KernelBuilder, place: View, key: Any, value: Any) -> None:
     """Write some lanes of a vector in memory. Other threads may be writing the rest."""
+    if place.lanes and isinstance(place.element, ScalarType):
+        for position, _, new in _lane_updates(b, types.Vector(place.element, place.lanes), key, value):
+            arrays.store(b, arrays.subscript(b, place, position), new)
+        return
     if not isinstance(place.element, types.Vector):
         raise Mistake(f"one {place.element} cannot be indexed; annotate the array with more dimensions")
     for position, condition, new in _lane_updates(b, place.element, key, value):
@@ -156,7 +196,7 @@ def store_lanes(b: KernelBuilder, place: View, key: Any, value: Any) -> None:
 def _lane_updates(b: KernelBuilder, vector: types.Vector, key: Any, value: Any) -> list[tuple[int, Value, Scalar]]:
     picked = positions(None, vector.length, key)
     if isinstance(picked, Scalar):
-        where, new = arrays.as_index(b, picked), assignable(b, value, vector.kind)
+        where, new = arrays.as_index(b, picked, Const(I32, vector.length)), assignable(b, value, vector.kind)
         return [(position, b.eq(where, position), new) for position in range(vector.length)]
     picked = [picked] if isinstance(picked, int) else picked
     news = assignable(b, value, types.Vector(vector.kind, len(picked))).items

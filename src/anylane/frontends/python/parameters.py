@@ -10,7 +10,7 @@ import ast
 import inspect
 import struct
 from collections.abc import Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -19,9 +19,14 @@ import numpy as np
 
 from anylane.errors import LaunchError
 from anylane.frontends.python import arrays
+from anylane.frontends.python.builder import KernelBuilder
+from anylane.frontends.python.conversions import as_python
+from anylane.frontends.python.kinds import FLOAT, INT
 from anylane.frontends.python.source import Mistake, annotation_of, error_at, syntax_of
 from anylane.frontends.python.values import Scalar, fields_of
 from anylane.frontends.python.views import View
+from anylane.frontends.python.widths.floats import LOOSE
+from anylane.frontends.python.widths.whole import Span, from_bits
 from anylane.ir import F64, I32, Access, Builder, Const, Member, Root, Value
 from anylane.ir.sizes import round_up
 from anylane.language import types
@@ -178,11 +183,17 @@ def member_of(name: str, element: Element, offset: int) -> Member:
     return Member(name, offset, element.dtype_name)
 
 
-def read_value(b: Builder, form: ValueForm, block: Root, offset: int) -> Any:
-    value = arrays.load(b, View((block,), form.element, (), (), ALIGNMENT, offset=offset))
+def read_value(b: KernelBuilder, form: ValueForm, block: Root, offset: int) -> Any:
     if form == LOOSE_FLOAT:
-        return Scalar(types.f32, value.value, True, *b.load(block, 0, Access(ALIGNMENT, offset + ALIGNMENT), F64))
-    return replace(value, loose=True) if form.loose and form != _LOOSE_BOOL else value
+        with b.flagged(LOOSE):
+            return Scalar(FLOAT, *b.load(block, 0, Access(ALIGNMENT, offset + ALIGNMENT), F64))
+    value = arrays.load(b, View((block,), form.element, (), (), ALIGNMENT, offset=offset))
+    if not form.sign:
+        return as_python(b, value) if form.loose else value
+    low, high = value.kind.limits
+    # A number comes in the first type that holds it.
+    span = Span(low, -1) if form.sign < 0 else Span(0 if value.kind.is_signed else high // 2 + 1, high)
+    return Scalar(INT, from_bits(b, value.value, span))
 
 
 def read_array(b: Builder, form: ArrayForm, root: Root, block: Root, offset: int) -> View:

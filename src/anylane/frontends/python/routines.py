@@ -11,6 +11,7 @@ import numpy as np
 
 from anylane.frontends.python.conversions import cast
 from anylane.frontends.python.messages import Text
+from anylane.frontends.python.slices import value_of
 from anylane.frontends.python.source import Mistake
 from anylane.frontends.python.values import Choice, Scalar, Struct, describe, is_number
 from anylane.ir import Value
@@ -46,7 +47,7 @@ class _Caller:
         return scalar.value
 
     def fields(self, argument: Target, dtype: np.dtype[np.void], wanted: str) -> dict[str, Value]:
-        if not (isinstance(record := argument.get(), Struct) and record.dtype == dtype):
+        if not (isinstance(record := value_of(self.b, argument.get()), Struct) and record.dtype == dtype):
             raise Mistake(f"this takes {wanted}, not {describe(record)[:80]}")
         return {name: item.value for name, item in zip(dtype.names or (), record.items, strict=True)}
 

@@ -1,41 +1,40 @@
-"""Tuples, ranges and arrays as sequences, with Python's functions that walk them and reduce them."""
+"""Tuples, ranges and arrays as sequences, with Python's functions that walk them."""
 
 from __future__ import annotations
 
-import math
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from anylane.frontends.python import members, operations
 from anylane.frontends.python.arrays import length_of
 from anylane.frontends.python.builder import KernelBuilder
-from anylane.frontends.python.conversions import convert, integer, truth
-from anylane.frontends.python.intrinsics import INTRINSICS, implements
-from anylane.frontends.python.joins import flatten, refill, template_of
-from anylane.frontends.python.operations import Operation, apply, by_lane
+from anylane.frontends.python.conversions import convert, integer, require_length
+from anylane.frontends.python.elementwise import apply
+from anylane.frontends.python.intrinsics import implements
+from anylane.frontends.python.kinds import INT
+from anylane.frontends.python.slices import value_of
 from anylane.frontends.python.source import Mistake
+from anylane.frontends.python.unbounded import is_negated
 from anylane.frontends.python.values import (
     Range,
     RunTime,
-    Scalar,
     Struct,
     Vector,
     describe,
     is_static,
     known,
     known_integer,
+    scalar,
 )
 from anylane.frontends.python.views import View
+from anylane.frontends.python.widths import whole
 from anylane.ir import I32, Const, Value
 from anylane.language import threads
-from anylane.language.types import bool_, i32
 
 MOST_UNROLLED = 4096
-_ZERO = Const(I32, 0)
 
 
 @dataclass(frozen=True)
@@ -43,10 +42,41 @@ class Indexed(RunTime):
     """A sequence that is only walked at run time, such as `enumerate(array)`."""
 
     length: Any
-    at: Callable[[Scalar], Any]
+    at: Callable[[Any], Any]
 
     def __str__(self) -> str:
         return "a sequence"
+
+
+class Counting(NamedTuple):
+    """The counter of a loop over a range."""
+
+    start: Value
+    stop: Value
+    step: Value
+
+    @staticmethod
+    def of(b: KernelBuilder, span: Range) -> Counting:
+        start, stop, step = (convert(b, end, INT) for end in (span.start, span.stop, span.step))
+        # Where the start is not negative, this tells the same of the stop, so that the counter cannot wrap.
+        ahead = whole.apply(b, whole.MAX, stop, whole.apply(b, whole.MIN, start, 0))
+        return Counting(start, b.select(whole.apply(b, whole.LT, step, 0), stop, ahead), step)
+
+    def has(self, b: KernelBuilder, counter: Value) -> Value:
+        less = partial(whole.apply, b, whole.LT)
+        ascends = b.and_(less(0, self.step), less(counter, self.stop))
+        return b.select(less(self.step, 0), less(self.stop, counter), ascends)
+
+    def following(self, b: KernelBuilder, counter: Value) -> Value:
+        return whole.apply(b, whole.ADVANCE, counter, self.step, self.stop)
+
+    def seen(self, b: KernelBuilder, counter: Value) -> Value:
+        """The counter, in a form that counts from the end as an index if the whole range is negative."""
+        if isinstance(self.step, Const):
+            above = whole.apply(b, whole.ADD, self.start, 1) if self.step.bits < 0 else self.stop
+            if above == Const(whole.WHOLE, 0) or is_negated(above):
+                return b.select(whole.apply(b, whole.LT, counter, 0), whole.apply(b, whole.MIN, counter, -1), counter)
+        return counter
 
 
 def indexed(b: KernelBuilder, sequence: Any) -> Indexed:
@@ -61,11 +91,12 @@ def indexed(b: KernelBuilder, sequence: Any) -> Indexed:
 def is_walked_at_run_time(sequence: Any) -> bool:
     if isinstance(sequence, Range):
         return not is_static((known(sequence.start), known(sequence.stop), known(sequence.step)))
-    return isinstance(sequence, View | Indexed)
+    return isinstance(sequence, Indexed) or (isinstance(sequence, View) and bool(sequence.shape))
 
 
-def items_of(value: Any) -> tuple[Any, ...]:
+def items_of(b: KernelBuilder, value: Any) -> tuple[Any, ...]:
     """The items of a sequence whose length is known at compile time."""
+    value = value_of(b, value) if isinstance(value, View) else value
     if is_walked_at_run_time(value):
         raise Mistake(f"this unrolls {describe(value)}, which is only known at run time; use a plain `for` loop")
     if isinstance(value, Range):
@@ -73,130 +104,72 @@ def items_of(value: Any) -> tuple[Any, ...]:
     if isinstance(value, range) and value[MOST_UNROLLED:]:
         raise Mistake(f"at most {MOST_UNROLLED} items can be unrolled; use a plain loop over range()")
     if isinstance(value, Vector | Struct):
+        require_length(b, value, Const(I32, len(value.items)))
         return value.items
+    if inspect.isfunction(getattr(type(value), "__iter__", None)):
+        raise Mistake(f"a kernel cannot run the __iter__ of {type(value).__name__}; make a tuple of its items")
     if isinstance(value, tuple | range | str):
         return tuple(value)
     raise Mistake(f"{describe(value)} is not a sequence; use a tuple, a range or an array")
 
 
-@implements(tuple, list, threads.unroll)
+@implements(tuple, list, threads.unroll, takes_views=True)
 def _tuple(b: KernelBuilder, items: Any) -> Any:
-    return items_of(items)
+    return items_of(b, items)
 
 
 @implements(range)
 def _range(b: KernelBuilder, start: Any, stop: Any = None, step: Any = 1) -> Range:
     ends = (0, start, step) if stop is None else (start, stop, step)
     for end in ends:
-        integer(b, end, "an argument of range()")
+        integer(end, "an argument of range()")
     if known(step) == 0:
         raise Mistake("the step of a range must not be zero")
-    return Range(*ends)
+    return Range(*(scalar(INT, convert(b, end, INT)) for end in ends))
 
 
-@implements(len)
+@implements(len, takes_views=True)
 def _len(b: KernelBuilder, sequence: Any) -> Any:
     if isinstance(sequence, View) and sequence.shape:
-        return length_of(sequence.shape[0])
+        return length_of(b, sequence.shape[0])
+    if isinstance(sequence, Vector) and sequence.length:
+        return length_of(b, sequence.length)
     if isinstance(sequence, Indexed):
         return sequence.length
     if isinstance(sequence, Range):
-        span = apply(b, operations.SUBTRACT, *(_signed(end) for end in (sequence.start, sequence.stop)))
-        count = apply(b, operations.FLOOR_DIVIDE, span, _signed(sequence.step))
+        span = apply(b, operations.SUBTRACT, sequence.start, sequence.stop)
+        count = apply(b, operations.FLOOR_DIVIDE, span, sequence.step)
         return apply(b, operations.MAX, apply(b, operations.SUBTRACT, 0, count), 0)
-    return len(sequence if isinstance(sequence, dict) else items_of(sequence))
+    return len(sequence if isinstance(sequence, dict) else items_of(b, sequence))
 
 
-def _signed(end: Any) -> Any:
-    if isinstance(end, Scalar) and not end.kind.is_signed:
-        raise Mistake(f"a range of {end.kind} can only be looped over; convert its ends with al.i32()")
-    return end
-
-
-@implements(enumerate)
+@implements(enumerate, takes_views=True)
 def _enumerate(b: KernelBuilder, items: Any, start: Any = 0) -> Any:
     if is_walked_at_run_time(items):
         walk = indexed(b, items)
         return Indexed(walk.length, lambda index: (apply(b, operations.ADD, index, start), walk.at(index)))
-    return tuple(enumerate(items_of(items), known_integer(start, "the start")))
+    return tuple(enumerate(items_of(b, items), known_integer(start, "the start")))
 
 
-@implements(zip)
+@implements(zip, takes_views=True)
 def _zip(b: KernelBuilder, *sequences: Any, strict: bool = False) -> Any:
     if any(map(is_walked_at_run_time, sequences)):
         walks = [indexed(b, sequence) for sequence in sequences]
         shortest = reduce(partial(apply, b, operations.MIN), [walk.length for walk in walks])
         return Indexed(shortest, lambda index: tuple(walk.at(index) for walk in walks))
-    columns = [items_of(sequence) for sequence in sequences]
+    columns = [items_of(b, sequence) for sequence in sequences]
     if strict and len(set(map(len, columns))) > 1:
         raise Mistake("these sequences differ in length; make them equal, or leave out strict")
     return tuple(zip(*columns, strict=False))
 
 
-@implements(reversed)
+@implements(reversed, takes_views=True)
 def _reversed(b: KernelBuilder, items: Any) -> Any:
-    if not isinstance(items, Range | View):
-        return items_of(items)[::-1]
+    if not (isinstance(items, Range) or is_walked_at_run_time(items)):
+        return items_of(b, items)[::-1]
     subtract = partial(apply, b, operations.SUBTRACT)
     walk = indexed(b, items)
     last = subtract(walk.length, 1)
-    if isinstance(items, View):
+    if not isinstance(items, Range):
         return Indexed(walk.length, lambda index: walk.at(subtract(last, index)))
     return Range(walk.at(last), subtract(items.start, items.step), subtract(0, items.step))
-
-
-# Reductions
-
-
-def _reduce(operation: Operation, empty: Any, b: KernelBuilder, items: Any) -> Any:
-    """`empty` is the result for no items, or None if there is none."""
-    combine = partial(apply, b, operation)
-    if is_walked_at_run_time(items):
-        walk = indexed(b, items)
-        return _reduce_in_loop(b, combine, walk, walk.at(Scalar(i32, _ZERO)) if empty is None else empty)
-    if not (numbers := items_of(items)) and empty is None:
-        raise Mistake("this sequence is empty; give it at least one item")
-    return reduce(combine, numbers) if numbers else empty
-
-
-def _reduce_in_loop(b: KernelBuilder, combine: Callable[[Any, Any], Any], walk: Indexed, start: Any) -> Any:
-    template = template_of(b.draft(lambda: combine(start, walk.at(Scalar(i32, Value(I32))))).result, False)
-    length = convert(b, walk.length, i32)
-
-    def step(index: Value, *total: Value) -> list[Value]:
-        b.break_if(b.sle(length, index), *total)
-        return [
-            b.add(index, 1),
-            *flatten(b, combine(refill(template, iter(total)), walk.at(Scalar(i32, index))), template),
-        ]
-
-    first = by_lane(lambda lane, _: lane, start, template)
-    return refill(template, iter(b.loop([_ZERO, *flatten(b, first, template)], step)))
-
-
-def _extreme(operation: Operation, b: KernelBuilder, first: Any, *rest: Any) -> Any:
-    return _reduce(operation, None, b, (first, *rest) if rest else first)
-
-
-def _vote(operation: Operation, empty: bool, b: KernelBuilder, items: Any) -> Any:
-    def test(item: Any) -> Any:
-        return known(Scalar(bool_, truth(b, item)))
-
-    if is_walked_at_run_time(items):
-        walk = indexed(b, items)
-        return _reduce(operation, empty, b, Indexed(walk.length, lambda index: test(walk.at(index))))
-    return _reduce(operation, empty, b, tuple(map(test, items_of(items))))
-
-
-INTRINSICS |= {min: partial(_extreme, operations.MIN), max: partial(_extreme, operations.MAX)}
-INTRINSICS |= {np.min: partial(_reduce, operations.MINIMUM, None), np.max: partial(_reduce, operations.MAXIMUM, None)}
-INTRINSICS |= dict.fromkeys((np.prod, math.prod), partial(_reduce, operations.MULTIPLY, 1))
-INTRINSICS |= dict.fromkeys((any, np.any), partial(_vote, operations.OR, False))
-INTRINSICS |= dict.fromkeys((all, np.all), partial(_vote, operations.AND, True))
-
-
-@implements(sum, np.sum)
-def sum_of(b: KernelBuilder, items: Any, start: Any = None) -> Any:
-    if start is None or is_walked_at_run_time(items):
-        return _reduce(operations.ADD, 0 if start is None else start, b, items)
-    return _reduce(operations.ADD, start, b, (start, *items_of(items)))

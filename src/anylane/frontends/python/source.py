@@ -9,11 +9,17 @@ import warnings
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from types import CodeType
+from typing import NamedTuple
 
 from anylane.errors import KernelError
 from anylane.language.functions import Definition
 
 Node = ast.stmt | ast.expr | ast.arg
+
+
+class Place(NamedTuple):
+    definition: Definition
+    node: Node
 
 
 class Mistake(Exception):

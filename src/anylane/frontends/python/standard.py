@@ -4,36 +4,56 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from anylane.frontends.python import operations
+from anylane.frontends.python import elementwise, operations
 from anylane.frontends.python.builder import KernelBuilder
-from anylane.frontends.python.conversions import adapt, cast, convert, integer, promote, truth, typed, vector_of
+from anylane.frontends.python.conversions import (
+    adapt,
+    as_python,
+    cast,
+    convert,
+    integer,
+    promote,
+    sized,
+    truth,
+    vector_of,
+)
+from anylane.frontends.python.elementwise import apply, as_float, as_numpy, by_lane, call
 from anylane.frontends.python.intrinsics import INTRINSICS, implements
-from anylane.frontends.python.operations import Operation, apply, by_lane
-from anylane.frontends.python.sequences import items_of, sum_of
+from anylane.frontends.python.kinds import BOOL, DOUBLE, FLOAT, INT, float_for, in_numpy, is_either, is_whole
+from anylane.frontends.python.operations import Operation
+from anylane.frontends.python.reductions import at_least_f32, fold
+from anylane.frontends.python.sequences import items_of
 from anylane.frontends.python.source import Mistake
 from anylane.frontends.python.values import (
+    Aggregate,
+    Lanes,
     Scalar,
     Vector,
     describe,
     is_literal,
-    is_static,
+    is_number,
+    kind_of,
+    known,
     known_type,
+    scalar,
 )
+from anylane.frontends.python.views import View
 from anylane.ir import ops
 from anylane.language import maths
-from anylane.language.types import ScalarType, bool_, f32, i32, i64
+from anylane.language.types import ScalarType, bool_, f32, f64, i32
 
 # Conversions
 
 
 @implements(bool)
 def _bool(b: KernelBuilder, x: Any) -> Any:
-    return bool(x) if is_static(x) else Scalar(bool_, truth(b, x))
+    return scalar(BOOL, truth(b, x))
 
 
 @implements(int)
@@ -48,20 +68,19 @@ def _float(b: KernelBuilder, x: Any) -> Any:
             return float(x)
         except (ValueError, OverflowError) as error:
             raise Mistake(f"{error}; write a float literal, or al.inf or al.nan") from None
-    return by_lane(lambda lane: lane if promote([lane]).kind.is_float else cast(b, lane, f32), x)
+    return as_float(b, x)
 
 
 def _rounded(operation: Operation, b: KernelBuilder, x: Any) -> Any:
     """Python's roundings give integers."""
 
     def one(number: Any) -> Any:
-        whole = apply(b, operation, number)
-        if is_literal(whole) and math.isfinite(whole):
-            return int(whole)
-        if not (whole := typed(b, whole)).kind.is_float:
-            return whole
-        kind = i64 if whole.kind.bits > i32.bits else i32
-        return Scalar(kind, convert(b, whole, kind), exact=b.fadd(whole.value, 0))
+        if not promote([number]).is_float:
+            return scalar(INT, convert(b, number, INT))
+        rounded = apply(b, operation, cast(b, number, FLOAT) if is_either(kind_of(number)) else number)
+        if is_literal(fixed := known(rounded)):
+            return int(fixed) if math.isfinite(fixed) else known(cast(b, fixed, i32))
+        return cast(b, rounded, INT)
 
     return by_lane(one, x)
 
@@ -77,10 +96,12 @@ def _bitcast(b: KernelBuilder, x: Any, dtype: Any) -> Any:
     kind = known_type(dtype)
 
     def one(number: Any) -> Scalar:
-        scalar = typed(b, number)
-        if not isinstance(kind, ScalarType) or scalar.kind.bits != kind.bits:
-            raise Mistake(f"cannot bitcast {scalar.kind} to {kind}; choose a type of {scalar.kind.bits} bits")
-        return Scalar(kind, b.bitcast(scalar.value, kind.held_as))
+        if isinstance(kind, ScalarType) and promote([number]) in (FLOAT, DOUBLE) and kind.bits >= f32.bits:
+            number = cast(b, number, f64 if kind.bits == f64.bits else f32)
+        given = sized(b, number)
+        if not isinstance(kind, ScalarType) or given.kind.bits != kind.bits:
+            raise Mistake(f"cannot bitcast {given.kind} to {kind}; choose a type of {given.kind.bits} bits")
+        return Scalar(kind, b.bitcast(given.value, kind.held_as))
 
     return by_lane(one, x)
 
@@ -88,50 +109,70 @@ def _bitcast(b: KernelBuilder, x: Any, dtype: Any) -> Any:
 # Arithmetic
 
 
-@implements(divmod, np.divmod)
+@implements(divmod)
 def _divmod(b: KernelBuilder, x: Any, y: Any) -> Any:
     return apply(b, operations.FLOOR_DIVIDE, x, y), apply(b, operations.REMAINDER, x, y)
 
 
-@implements(math.modf, np.modf)
+INTRINSICS[np.divmod] = lambda b, x, y: (call(b, np.floor_divide, x, y), call(b, np.remainder, x, y))
+
+
+@implements(np.modf)
 def _modf(b: KernelBuilder, x: Any) -> Any:
-    whole, operation = apply(b, operations.TRUNC, _float(b, x)), operations.OPERATIONS
-    fraction = _where(b, apply(b, operation[np.isinf], x), 0.0, apply(b, operations.SUBTRACT, x, whole))
-    return apply(b, operation[np.copysign], fraction, x), whole
+    rounded = call(b, np.trunc, by_lane(partial(_numpy_float, b), x))
+    fraction = _where(b, call(b, np.isinf, x), 0.0, apply(b, operations.SUBTRACT, x, rounded))
+    return call(b, np.copysign, fraction, x), rounded
+
+
+INTRINSICS[math.modf] = lambda b, x: as_python(b, _modf(b, as_float(b, x)))
+
+
+def _numpy_float(b: KernelBuilder, number: Any) -> Scalar:
+    return adapt(b, number, in_numpy(float_for(promote([number]))))
 
 
 @implements(math.log)
 def _log(b: KernelBuilder, x: Any, base: Any = None) -> Any:
-    natural = apply(b, operations.LOG, x)
-    return natural if base is None else apply(b, operations.DIVIDE, natural, apply(b, operations.LOG, base))
+    natural = apply(b, operations.LOG, as_float(b, x))
+    return natural if base is None else apply(b, operations.DIVIDE, natural, _log(b, base))
 
 
-@implements(math.ldexp, np.ldexp)
+@implements(np.ldexp)
 def _ldexp(b: KernelBuilder, x: Any, exponent: Any) -> Any:
     def one(number: Any, power: Any) -> Scalar:
-        scalar, count = typed(b, _float(b, number)), integer(b, power, "the exponent")
-        if count.kind.bits >= i32.bits:
-            count = _clip(b, count, -(2**16) if count.kind.is_signed else 0, 2**16)
-        return Scalar(scalar.kind, b.apply(ops.LDEXP, scalar.value, convert(b, count, i32)))
+        integer(power, "the exponent")
+        given, count = _numpy_float(b, number), _clip(b, cast(b, power, INT), -(2**16), 2**16)
+        with b.computing(given.kind):
+            return Scalar(given.kind, b.apply(ops.LDEXP, given.value, convert(b, count, i32)))
 
-    return by_lane(one, x, exponent)
+    return by_lane(one, x, exponent, b=b)
+
+
+INTRINSICS[math.ldexp] = lambda b, x, exponent: as_python(b, _ldexp(b, as_float(b, x), exponent))
 
 
 @implements(np.clip)
 def _clip(b: KernelBuilder, x: Any, low: Any, high: Any) -> Any:
+    x = as_numpy(b, x)
+    lane = x.items[0] if isinstance(x, Lanes) else x
+    if lane.kind.is_integer:
+        # As in NumPy, a Python integer that lies beyond the type does not bind.
+        low, high = (_cut_to(b, end, lane.kind, side) for side, end in enumerate((low, high)))
     x = x if low is None else apply(b, operations.MAXIMUM, x, low)
     return x if high is None else apply(b, operations.MINIMUM, x, high)
+
+
+def _cut_to(b: KernelBuilder, end: Any, kind: ScalarType, side: int) -> Any:
+    is_python = is_number(end) and kind_of(end) is INT and not is_whole(kind)
+    return apply(b, (operations.MAX, operations.MIN)[side], end, kind.limits[side]) if is_python else end
 
 
 @implements(np.where)
 def _where(b: KernelBuilder, condition: Any, x: Any, y: Any) -> Any:
     def one(test: Any, *choices: Any) -> Scalar:
-        holds, common = truth(b, test), promote(choices)
-        first, second = (adapt(b, choice, common) for choice in choices)
-        exact = first.exact and second.exact and b.select(holds, first.exact, second.exact)
-        return Scalar(common.kind, b.select(holds, first.value, second.value), common.loose, exact)
+        return elementwise.choose(b, truth(b, test), in_numpy(promote(choices)), *choices)
 
-    return by_lane(one, condition, x, y)
+    return by_lane(one, condition, x, y, b=b)
 
 
 def _logical(operation: Operation) -> Callable[..., Any]:
@@ -149,23 +190,39 @@ INTRINSICS[np.logical_not] = lambda b, x: apply(b, operations.INVERT, cast(b, x,
 
 @implements(maths.vector)
 def make_vector(b: KernelBuilder, *lanes: Any) -> Vector:
-    nested = [items_of(lane) if isinstance(lane, Vector | tuple) else (lane,) for lane in lanes]
+    nested = [items_of(b, lane) if isinstance(lane, Vector | tuple) else (lane,) for lane in lanes]
     return vector_of(b, [number for numbers in nested for number in numbers])
 
 
 @implements(np.dot)
 def dot(b: KernelBuilder, x: Any, y: Any) -> Any:
-    return sum_of(b, apply(b, operations.MULTIPLY, vector_of(b, items_of(x)), vector_of(b, items_of(y))))
+    u, v = (each if isinstance(each, Vector) else vector_of(b, items_of(b, each)) for each in (x, y))
+    products = apply(b, operations.MULTIPLY, u, v)
+    if products.kind is bool_:
+        return fold(b, operations.OR, products, False)
+    total = fold(
+        b, operations.ADD, at_least_f32(b, products), None if products.length is None else cast(b, 0, products.kind)
+    )
+    return cast(b, total, products.kind)
 
 
 @implements(np.linalg.norm)
 def _norm(b: KernelBuilder, x: Any) -> Any:
-    return apply(b, operations.OPERATIONS[np.sqrt], dot(b, x, x))
+    vector = x if isinstance(x, Vector) else vector_of(b, items_of(b, x))
+    floats = vector if vector.kind.is_float else cast(b, vector, DOUBLE)
+    return call(b, np.sqrt, dot(b, floats, floats))
+
+
+@implements(np.copy)
+def _copy(b: KernelBuilder, x: Any) -> Any:
+    if isinstance(x, View):
+        raise Mistake(f"a kernel cannot copy {x}; take a slice of fixed length up to 64, or fill an al.local() array")
+    return replace(x, is_borrowed=False) if isinstance(x, Aggregate) else x
 
 
 @implements(np.cross)
 def _cross(b: KernelBuilder, x: Any, y: Any) -> Vector:
-    u, v, times = items_of(x), items_of(y), partial(apply, b, operations.MULTIPLY)
+    u, v, times = items_of(b, x), items_of(b, y), partial(apply, b, operations.MULTIPLY)
     if len(u) != 3 or len(v) != 3:
         raise Mistake(f"cross() takes two vectors of 3, not {describe(x)} and {describe(y)}")
     pairs = (1, 2), (2, 0), (0, 1)

@@ -7,13 +7,17 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-from anylane.frontends.python.conversions import assignable, truth
+import numpy as np
+
+from anylane.frontends.python import slices
+from anylane.frontends.python.conversions import assignable, cast, truth
 from anylane.frontends.python.frame import FLAGS, RESULT, RETURNED, Compilation, Frame
 from anylane.frontends.python.joins import ANYTHING, Unusable
+from anylane.frontends.python.kinds import Loose
 from anylane.frontends.python.messages import KernelAssertionError, Text
 from anylane.frontends.python.source import Mistake, annotation_of, error_at
 from anylane.frontends.python.targets import Targets
-from anylane.frontends.python.values import describe, is_static, known, known_type
+from anylane.frontends.python.values import Vector, describe, is_static, known, known_type
 from anylane.frontends.python.views import View
 from anylane.ir import FALSE
 from anylane.language import types
@@ -68,7 +72,10 @@ class Statements(Targets):
         if wanted in (int, float, bool) or (element := types.element_type(wanted)) is None:
             return value
         try:
-            return assignable(self.b, value, element)
+            is_same_record = isinstance(value, View) and not value.shape and isinstance(element, np.dtype)
+            if is_same_record and isinstance(value.element, np.dtype) and value.element == element:
+                return value
+            return assignable(self.b, slices.value_of(self.b, value), element)
         except Mistake as mistake:
             raise Mistake(f"{what} is annotated: {mistake}") from None
 
@@ -115,11 +122,22 @@ class Statements(Targets):
 
     def _AugAssign(self, node: ast.AugAssign) -> None:
         target = self.at(node.target, partial(self.target, node.target))
-        target.set(self.binary(node.op, self.at(node.target, target.get), self.evaluate(node.value)))
+        old, combine = self.at(node.target, target.get), partial(self.binary, node.op, in_place=True)
+        if isinstance(old, View):
+            slices.update(self.b, old, combine, self.evaluate(node.value))
+        elif isinstance(old, Vector):
+            # NumPy changes it in place, so it keeps its type.
+            new = combine(old, self.evaluate(node.value))
+            keeps_type = not isinstance(old.kind, Loose) and old.kind.is_float == new.kind.is_float
+            (target.change or target.set)(cast(self.b, new, old.kind) if keeps_type else new)
+        else:
+            target.set(combine(old, self.evaluate(node.value)))
 
     def _AnnAssign(self, node: ast.AnnAssign) -> None:
         if isinstance(node.target, ast.Name):
-            self.declared[node.target.id] = self.at(node.annotation, lambda: known_type(self.evaluate(node.annotation)))
+            wanted = self.evaluate(node.annotation)
+            if not any(wanted is each for each in (int, float, bool)):
+                self.declared[node.target.id] = self.at(node.annotation, partial(known_type, wanted))
         if node.value:
             self.assign(node.target, self.evaluate(node.value))
 
@@ -141,7 +159,7 @@ class Statements(Targets):
 
     def _Assert(self, node: ast.Assert) -> None:
         def message() -> Text:
-            return Text.of(self.evaluate(node.msg)) if node.msg else Text(())
+            return Text.of(self.value(node.msg)) if node.msg else Text(())
 
         has_branched, holds = self.compilation.has_branched, self.condition(node.test)
         if holds == FALSE and not has_branched and all(is_static(field.value) for field in message().fields):

@@ -18,7 +18,7 @@ from anylane.frontends.python import arrays
 from anylane.frontends.python.builder import KernelBuilder
 from anylane.frontends.python.fingerprints import fingerprint
 from anylane.frontends.python.source import Mistake
-from anylane.frontends.python.values import HeldFloat, HeldInt, Scalar, Struct, Vector, with_parts
+from anylane.frontends.python.values import Scalar, Struct, Vector, parts_of, with_parts
 from anylane.frontends.python.views import View
 from anylane.ir import Const, Space
 from anylane.language import types
@@ -56,7 +56,10 @@ class Watch:
 
     def changed(self) -> bool:
         for again, value, can_change, before in self._reads.values():
-            now = again()
+            try:
+                now = again()
+            except Mistake:
+                return True
             if (can_change or now is not value) and fingerprint(now) != before:
                 return True
         return False
@@ -86,7 +89,7 @@ class Surroundings:
         return self.lift(value, name)
 
     def attribute(self, owner: object, name: str) -> Any:
-        read = partial(getattr, owner, name, MISSING)
+        read = partial(_attribute, owner, name)
         is_settled = isinstance(owner, ModuleType) and owner.__name__.partition(".")[0] in _SETTLED
         value = read() if is_settled else self.watch.read((id(owner), name), read)
         if value is MISSING:
@@ -101,10 +104,10 @@ class Surroundings:
             return _constant(np.asarray(value))
         if isinstance(value, np.ndarray):
             return self._table(value, name)
-        if isinstance(value, int | float) and not isinstance(value, bool | HeldInt | HeldFloat):
+        if isinstance(value, int | float) and not isinstance(value, bool):
             return int(value) if isinstance(value, int) else float(value)
         if isinstance(value, tuple | list):
-            return with_parts(value, [self.lift(item, name) for item in value])
+            return with_parts(value, [self.lift(item, name) for item in parts_of(value) or value])
         if isinstance(value, TypeVar):
             return self.type_variables.get(value, value)
         if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
@@ -117,6 +120,13 @@ class Surroundings:
             self._tables[key] = arrays.allocate(self._b, Space.TABLE, _element_of(array), array.shape, array.tobytes())
             self._tables[key].roots[0].suggest_name(name)
         return self._tables[key]
+
+
+def _attribute(owner: object, name: str) -> object:
+    try:
+        return getattr(owner, name, MISSING)
+    except Exception as error:
+        raise Mistake(f"reading {name} raised {error!r}; compute it before the launch") from None
 
 
 def _contents(cell: Any) -> object:

@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from anylane.frontends.python import arrays, members, routines
-from anylane.frontends.python.arrays import Span
+from anylane.frontends.python import arrays, members, routines, slices
 from anylane.frontends.python.calls import Calls
 from anylane.frontends.python.conversions import assignable
+from anylane.frontends.python.frame import Frame
 from anylane.frontends.python.messages import Text
 from anylane.frontends.python.sequences import items_of
-from anylane.frontends.python.source import Mistake, Node
-from anylane.frontends.python.values import Scalar, describe, held
+from anylane.frontends.python.source import Mistake, Node, Place
+from anylane.frontends.python.values import Scalar, describe, parts_of
 from anylane.frontends.python.views import View
 from anylane.ir import FALSE, Const, Value
-from anylane.language.types import Element
+from anylane.language.types import LANE_NAMES, Element
 
 
 class Target(NamedTuple):
@@ -29,6 +29,8 @@ class Target(NamedTuple):
     set: Callable[[Any], None]
     place: View | None = None
     """Where it lies, if it is one element of an array."""
+    change: Callable[[Any], None] | None = None
+    """Stands for `set` where NumPy would change a vector or a struct in place."""
 
 
 class Targets(Calls):
@@ -42,7 +44,7 @@ class Targets(Calls):
             self.at(target, lambda: self.target(target).set(value))
 
     def _unpack(self, targets: list[ast.expr], value: Any) -> None:
-        items = self._rows(value, len(targets)) if isinstance(value, View) else items_of(value)
+        items = self._rows(value, len(targets)) if isinstance(value, View) and value.shape else items_of(self.b, value)
         if any(isinstance(target, ast.Starred) for target in targets):
             raise Mistake("a kernel cannot assign to *names; slice the tuple instead")
         if len(items) != len(targets):
@@ -53,7 +55,9 @@ class Targets(Calls):
     def _rows(self, array: View, count: int) -> tuple[Any, ...]:
         has_count = self.b.eq(array.shape[0], count)
         if has_count == FALSE:
-            raise Mistake(f"cannot unpack {array} of length {arrays.length_of(array.shape[0])} into {count} names")
+            raise Mistake(
+                f"cannot unpack {array} of length {arrays.length_of(self.b, array.shape[0])} into {count} names"
+            )
         self.require(has_count, lambda: Text.of(f"the array's length is not {count}"), self.node)
         return tuple(members.item(self.b, array, index) for index in range(count))
 
@@ -62,7 +66,7 @@ class Targets(Calls):
         compilation = self.compilation
 
         def fail() -> None:
-            compilation.failed.append(self.b, message(), self.definition, node)
+            compilation.failed.append(self.b, message(), Place(self.definition, node), is_assertion=True)
             self.b.return_()
 
         if compilation.logs:
@@ -75,14 +79,31 @@ class Targets(Calls):
 
     def set_variable(self, name: str, value: Any) -> None:
         if name in self.declared:
-            value = assignable(self.b, value, self.declared[name])
+            value = assignable(self.b, slices.value_of(self.b, value), self.declared[name])
         if isinstance(value, Scalar | View):
             (value.value if isinstance(value, Scalar) else value.roots[0]).suggest_name(name)
-        self.variables[name] = held(value)
+        self.variables[name] = value
+
+    def _change(self, name: str, value: Any) -> None:
+        """Vectors and structs are held as values, so nothing else may have seen the one that NumPy would change."""
+        old = self.variables[name]
+        if old.is_borrowed:
+            raise Mistake(
+                f"{name!r} may be a view of an array or a vector here, or may not; take a .copy() of it first"
+            )
+        frame: Frame | None = self
+        while frame:
+            for other, held in frame.variables.items():
+                if (frame, other) != (self, name) and _holds(held, old) and frame.reads_later(other):
+                    raise Mistake(f"in Python this changes {other!r} too, as both are one object; take a .copy() first")
+            frame = frame.caller
+        self.set_variable(name, value)
 
     def target(self, node: ast.expr) -> Target:
         if isinstance(node, ast.Name) and (isinstance(node.ctx, ast.Store) or node.id in self.local_names):
-            return Target(partial(self.read, node.id), partial(self.set_variable, node.id))
+            return Target(
+                partial(self.read, node.id), partial(self.set_variable, node.id), change=partial(self._change, node.id)
+            )
         if not isinstance(node, ast.Subscript | ast.Attribute):
             value = self.evaluate(node)
             return Target(lambda: value, _refuse_change)
@@ -93,24 +114,31 @@ class Targets(Calls):
 
     def member(self, owner: Target, key: Any, is_attribute: bool = False) -> Target:
         b = self.b
-        if (place := owner.place) and isinstance(place.element, np.dtype) and isinstance(key, str):
-            return self._in_memory(arrays.field(place, key))
-        if place:
-            return Target(lambda: self.item(owner.get(), key), partial(members.store_lanes, b, place, key))
-        whole = owner.get()
-        if isinstance(whole, View) and not is_attribute:
-            span = Span.of(b, whole, key)
-            return self._in_span(span) if span else self._in_memory(arrays.subscript(b, whole, key))
-        read = self.attribute if is_attribute else self.item
-        return Target(partial(read, whole, key), lambda value: owner.set(members.with_item(b, whole, key, value)))
+        whole = owner.place or owner.get()
+        if isinstance(whole, View):
+            key = members.field_for(whole, key)
+            is_field = isinstance(whole.element, np.dtype) and isinstance(key, str)
+            if is_field or (whole.shape and not is_attribute):
+                return self._in_memory(arrays.subscript(b, whole, key))
+            if not whole.shape or (whole.lanes and key.strip(LANE_NAMES) == ""):
+                return Target(
+                    lambda: self.item(slices.value_of(b, whole), key),
+                    lambda value: members.store_lanes(b, whole, key, slices.value_of(b, value)),
+                )
 
-    def _in_span(self, span: Span) -> Target:
-        return Target(partial(span.load, self.b), partial(span.store, self.b))
+        def change(value: Any) -> None:
+            changed = members.with_item(b, whole, key, slices.value_of(b, value))
+            (owner.change or owner.set)(changed)
+
+        return Target(partial(self.attribute if is_attribute else self.item, whole, key), change)
 
     def _in_memory(self, view: View) -> Target:
-        if not view.shape:
-            return Target(partial(arrays.load, self.b, view), partial(arrays.store, self.b, view), view)
-        return Target(lambda: view, partial(arrays.fill, self.b, view))
+        place = None if view.shape else view
+        return Target(partial(members.at_place, self.b, view), partial(slices.fill, self.b, view), place)
+
+
+def _holds(value: Any, wanted: Any) -> bool:
+    return value is wanted or any(_holds(part, wanted) for part in parts_of(value) or ())
 
 
 def _refuse_change(value: Any) -> None:

@@ -1,16 +1,17 @@
 """What an expression can give: one of these classes, a `View`, a tuple, or any Python object known at compile time.
 
-A Python number is a literal: it has no type until it meets one.
+A Python number that is known at compile time is a literal. One that is not is a `Scalar` of one of the `kinds`.
 """
 
 from __future__ import annotations
 
 import inspect
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeGuard
 
 import numpy as np
 
+from anylane.frontends.python.kinds import BOOL, FLOAT, INT, PYTHON, is_boolean, is_whole
 from anylane.frontends.python.source import Mistake
 from anylane.ir import Const, Value
 from anylane.language import types
@@ -25,15 +26,13 @@ class RunTime:
 class Scalar(RunTime):
     kind: ScalarType
     value: Value
-    loose: bool = False
-    """Whether it comes from literals alone, so that it still adapts to the type that it meets."""
-    exact: Value | None = None
-    """A float that has the number without the rounding or the limits of `kind`. If unused, it is dead code."""
 
 
 @dataclass(frozen=True)
 class Aggregate(RunTime):
     items: tuple[Any, ...]
+    is_borrowed: bool = field(default=False, kw_only=True)
+    """Whether NumPy would have a view here, so that a write to this copy would be lost."""
 
 
 class Lanes(Aggregate):
@@ -45,8 +44,10 @@ class Lanes(Aggregate):
         return kind
 
 
+@dataclass(frozen=True)
 class Vector(Lanes):
-    pass
+    length: Value | None = None
+    """If it was read from a slice that the end of its axis may have cut short: how many of its lanes are there."""
 
 
 class Matrix(Lanes):
@@ -75,18 +76,6 @@ class Range(RunTime):
     step: Any
 
 
-class HeldInt(int):
-    """A literal that was put in a variable. It still adapts, but not below 32 bits: `total = 0` can add up bytes."""
-
-
-class HeldFloat(float):
-    """Likewise."""
-
-
-def held(value: Any) -> Any:
-    return HeldInt(value) if type(value) is int else HeldFloat(value) if type(value) is float else value
-
-
 def is_literal(value: object) -> TypeGuard[float]:
     return isinstance(value, int | float)
 
@@ -100,22 +89,37 @@ def is_static(value: object) -> bool:
 
 
 def parts_of(value: object) -> tuple[Any, ...] | None:
-    return value.items if isinstance(value, Aggregate) else value if isinstance(value, tuple) else None
+    if isinstance(value, tuple):
+        # A named tuple's class may give it another length, or other items.
+        return value if type(value) is tuple else tuple(tuple.__iter__(value))
+    return value.items if isinstance(value, Aggregate) else None
 
 
 def with_parts(value: object, parts: list[Any]) -> Any:
     if isinstance(value, Aggregate):
         return replace(value, items=tuple(parts))
-    return getattr(value, "_make", tuple)(parts)
+    kind: Any = type(value) if hasattr(value, "_fields") else tuple
+    return tuple.__new__(kind, parts)
 
 
 def known(value: Any) -> Any:
     """A scalar as a literal if its value is known at compile time. Anything else is left alone."""
     if not (isinstance(value, Scalar) and isinstance(value.value, Const)):
         return value
-    if value.kind is types.bool_:
+    if is_boolean(value.kind):
         return bool(value.value.bits)
-    return value.value.signed if value.kind.is_signed else value.value.number
+    return value.value.signed if value.kind.is_signed and not is_whole(value.kind) else value.value.number
+
+
+def kind_of(number: Any) -> ScalarType:
+    if isinstance(number, Scalar):
+        return number.kind
+    return BOOL if isinstance(number, bool) else INT if isinstance(number, int) else FLOAT
+
+
+def scalar(kind: ScalarType, value: Value) -> Any:
+    """A literal, if it is a Python number that is known."""
+    return known(Scalar(kind, value)) if kind in PYTHON else Scalar(kind, value)
 
 
 def known_integer(value: object, what: str) -> int:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from anylane.frontends.python.source import Mistake
 from anylane.frontends.python.values import RunTime, type_name
 from anylane.ir import I32, TRUE, Builder, Const, Root, Undef, Value
-from anylane.language.types import Element
+from anylane.language.types import LONGEST_VECTOR, Element, ScalarType
 
 _ZERO = Const(I32, 0)
 
@@ -30,8 +30,20 @@ class View(RunTime):
     fills_root: bool = False
     """Whether its one axis ends where the root does, so that the bounds test of every access is all it needs."""
     which: Value = _ZERO
+    most: int | None = None
+    """The length of its last axis, if that was sliced to a fixed one, unless the end of the axis cut it short."""
+
+    @property
+    def lanes(self) -> int | None:
+        """Those of the vector that it is as a value, if it is short enough to be one."""
+        if len(self.shape) != 1 or not isinstance(self.element, ScalarType):
+            return None
+        count = self.most or (self.shape[0].bits if isinstance(self.shape[0], Const) else 0)
+        return count if 1 <= count <= LONGEST_VECTOR else None
 
     def __str__(self) -> str:
+        if not self.shape:
+            return f"a {type_name(self.element)} in an array"
         return f"a {len(self.shape)}-dimensional array of {type_name(self.element)}"
 
 
@@ -59,7 +71,9 @@ class ViewTemplate(RunTime):
             raise Mistake("its arrays are laid out differently; use plain, contiguous ones, or choose the elements")
         roots = tuple(dict.fromkeys([*x.roots, *y.roots]))
         which, *rest = (old if old == new else None for old, new in zip(self.constants, other.constants, strict=True))
-        blank = replace(x, roots=roots, fills_root=x.fills_root and y.fills_root)
+        blank = replace(
+            x, roots=roots, fills_root=x.fills_root and y.fills_root, most=x.most if x.most == y.most else None
+        )
         return ViewTemplate(blank, (which if len(roots) == 1 else None, *rest))
 
     def flatten(self, b: Builder, view: View | None) -> list[Value]:
@@ -72,6 +86,12 @@ class ViewTemplate(RunTime):
 
     def refill(self, values: Iterator[Value]) -> View:
         return _with_numbers(self.blank, [next(values) if each is None else each for each in self.constants])
+
+    @property
+    def example(self) -> View:
+        return self.refill(
+            Value(each.type) for each, fixed in zip(_numbers(self.blank), self.constants, strict=True) if not fixed
+        )
 
     def __str__(self) -> str:
         return str(self.blank)

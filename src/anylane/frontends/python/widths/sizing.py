@@ -1,0 +1,94 @@
+"""The plain IR of a kernel, for each size of launch.
+
+`row * width + column` may take 62 bits, and nearly always takes fewer than 32. So the ids, the lengths and the integer
+arguments that a kernel computes with are each put in a class by their size at the launch, and the code is made for
+those classes. Most kernels need no more than 32 bits at any size, and have only one code.
+"""
+
+from __future__ import annotations
+
+import struct
+from bisect import bisect_left
+from collections.abc import Collection, Sequence
+from functools import cached_property
+
+from anylane.frontends.python.widths import whole
+from anylane.frontends.python.widths.floats import settle_floats
+from anylane.frontends.python.widths.flow import Flow
+from anylane.frontends.python.widths.integers import Fail, lower_integers
+from anylane.frontends.python.widths.ranges import Premises, Ranges
+from anylane.frontends.python.widths.saturation import spans_from_floats
+from anylane.frontends.python.widths.whole import Span
+from anylane.ir import F64, I32, I64, Builtin, Inst, Kind, Module, Type, Value, ops
+from anylane.passes.cleanup.branches import simplify_branches
+
+LIMITS = (2**15, 2**20, 2**25, 2**32)
+"""The greatest magnitude in each class."""
+
+_USUAL_ITERATIONS = 2**30
+"""Without 64-bit data, the most that a `while` loop is taken to make."""
+_GRID = -1
+_OF_THE_GRID = (Builtin.GLOBAL_ID, Builtin.NUM_THREADS, Builtin.GROUP_ID, Builtin.NUM_GROUPS)
+_WORD = {True: struct.Struct("<i").unpack_from, False: struct.Struct("<I").unpack_from}
+
+Classes = tuple[int, ...]
+
+
+class Sizing:
+    def __init__(self, module: Module, floats: Type) -> None:
+        self._module = module = settle_floats(module, floats)
+        self._flow = flow = Flow(module)
+        self.has_64_bits = not module.types.isdisjoint((I64, F64))
+        self._premises = Premises(spans_from_floats(module, flow, self.has_64_bits))
+        self._sources: dict[int, list[Inst]] = {}
+        """By their offsets in the constant buffer."""
+        for inst in module.instructions:
+            if inst.op is whole.FROM and (place := _place_of(inst.args[0])) is not None:
+                self._sources.setdefault(place, []).append(inst)
+        self._readers = [(place, _WORD[insts[0].attr.low < 0]) for place, insts in self._sources.items()]
+
+    def classes_of(self, numbers: bytes, extent: int) -> Classes:
+        sizes = [extent if place == _GRID else abs(read(numbers, place)[0]) for place, read in self._readers]
+        return tuple([bisect_left(LIMITS, size) for size in sizes])
+
+    def smallest(self, places: Collection[int]) -> Classes:
+        """The first class for the grid and for what lies at these offsets, and the last for all else."""
+        return tuple(0 if place == _GRID or place in places else len(LIMITS) - 1 for place in self._sources)
+
+    def lowered(self, classes: Classes | None, fail: Fail) -> Module:
+        """Without classes, the code is right at any size."""
+        expected = self._sure if classes is None else Ranges(self._module, self._premises_for(classes))
+        return simplify_branches(lower_integers(self._module, self._sure, expected, self._flow.maybe_large(), fail))
+
+    @cached_property
+    def _sure(self) -> Ranges:
+        return Ranges(self._module, self._premises)
+
+    def _premises_for(self, classes: Sequence[int]) -> Premises:
+        sources = {
+            inst.result: self._span_of(inst, LIMITS[size])
+            for insts, size in zip(self._sources.values(), classes, strict=True)
+            for inst in insts
+        }
+        premises = self._premises._replace(sources={**self._premises.sources, **sources})
+        return premises if self.has_64_bits else premises._replace(iterations=_USUAL_ITERATIONS)
+
+    def _span_of(self, source: Inst, limit: int) -> Span:
+        span: Span = source.attr
+        read = source.args[0].inst
+        if read and read.op is ops.BUILTIN:
+            builtin, axis = read.attr
+            if builtin in (Builtin.GROUP_ID, Builtin.NUM_GROUPS):
+                limit = -(-limit // self._module.group_size[axis])
+            limit -= builtin in (Builtin.GLOBAL_ID, Builtin.GROUP_ID)
+        return span.cut_to(Span(-limit, limit))
+
+
+def _place_of(value: Value) -> int | None:
+    if (inst := value.inst) is None or value.type is not I32:
+        return None
+    if inst.op is ops.BUILTIN:
+        return _GRID if inst.attr.builtin in _OF_THE_GRID else None
+    if inst.op is ops.LOAD and inst.root.resource and inst.root.resource.kind is Kind.CONSTANT_BUFFER:
+        return int(inst.attr.offset) + inst.results.index(value) * I32.size
+    return None
