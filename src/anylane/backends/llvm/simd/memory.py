@@ -95,6 +95,9 @@ class MemoryAccess:
         offsets = code.binary("mul", index, self._access.stride * scale // unit % 2**32)
         if interleaved:
             offsets = code.binary("add", offsets, self._lanes.numbers)
+        if unit == 1 and self._access.stride > 1 and not self._exclusive:
+            # An offset is signed, and a buffer may have more bytes than that reaches.
+            offsets = code.cast("zext", offsets, "i64")
         return code.offset(address, offsets, f"i{8 * unit}")
 
     def _locate(self, index: Term, part: int) -> tuple[Term, int]:

@@ -28,7 +28,7 @@ _CACHE_LINE = 64
 class Extent(NamedTuple):
     address: Term
     length: Term | int
-    """In bytes, below 2 GiB."""
+    """In bytes, below 4 GiB, and below 2 GiB where the stride is one byte."""
     interleaved: int = 0
     """A private variable has this many bytes of lane 0, then of lane 1, and so on."""
 
