@@ -1,39 +1,46 @@
-"""Runs random Python kernels, and compares each with plain Python and NumPy.
+"""Run random Python kernels, and compare each with plain Python and NumPy.
 
-Usage: python tools/fuzz_kernels.py [--count 20000] [--first 0] [--device check] [--show-refused]
+\b
+    python tools/fuzz_kernels.py --count 20000
+    python tools/fuzz_kernels.py --device cpu --first 1234 --count 1 --show-refused
+
+The exit status is 1 if any gave another result, or if over 5% were refused.
 """
 
-import argparse
+from __future__ import annotations
+
+import os
 import sys
 from collections import Counter
-from importlib import import_module
 from pathlib import Path
 
-MOST_REFUSED = 0.05
+import click
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+
+from support.random_kernels import MOST_REFUSED, case_for, outcome
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--count", type=int, default=20_000)
-    parser.add_argument("--first", type=int, default=0, help="the first seed")
-    parser.add_argument("--device", default="check")
-    parser.add_argument("--show-refused", action="store_true")
-    options = parser.parse_args()
-    sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
-    kernels = import_module("support.random_kernels")
+@click.command(help=__doc__)
+@click.option("--first", default=0, type=click.IntRange(0), help="The first seed.")
+@click.option("--count", default=1000, type=click.IntRange(1), help="How many seeds.")
+@click.option("--device", default="check")
+@click.option("--show-refused", is_flag=True, help="Print why each refused kernel was.")
+def main(first: int, count: int, device: str, show_refused: bool) -> None:
+    os.environ["ANYLANE_CACHE_DIR"] = os.devnull
     counts: Counter[str] = Counter()
-    for seed in range(options.first, options.first + options.count):
-        case = kernels.case_for(seed)
-        verdict, detail = kernels.outcome(case, options.device)
+    for seed in range(first, first + count):
+        case = case_for(seed)
+        verdict, detail = outcome(case, device)
         counts[verdict] += 1
         if verdict == "wrong":
-            print(f"seed {seed} is wrong: {detail}\n{case.source}{case.arguments}\n", flush=True)
-        elif verdict == "refused" and options.show_refused:
-            print(f"seed {seed} is refused: {detail}\n", flush=True)
-        if counts.total() % 1000 == 0 or counts.total() == options.count:
-            print(", ".join(f"{counts[each]} {each}" for each in ("same", "refused", "wrong")), flush=True)
-    return int(counts["wrong"] > 0 or counts["refused"] > MOST_REFUSED * options.count)
+            click.echo(f"seed {seed} is wrong: {detail}\n{case.source}{case.arguments}\n")
+        elif verdict == "refused" and show_refused:
+            click.echo(f"seed {seed} is refused: {detail}\n")
+        if counts.total() % 1000 == 0 or counts.total() == count:
+            click.echo(", ".join(f"{counts[each]:,} {each}" for each in ("same", "refused", "wrong")))
+    sys.exit(counts["wrong"] > 0 or counts["refused"] > MOST_REFUSED * count)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import re
 import types
 from collections import Counter
 from typing import NamedTuple
@@ -42,7 +43,9 @@ def types_in(function, **given):
 def test_random_kernels(device, seeds):
     outcomes = {seed: random_kernels.outcome(random_kernels.case_for(seed), device) for seed in seeds}
     assert not {seed: detail for seed, (verdict, detail) in outcomes.items() if verdict == "wrong"}
-    assert Counter(verdict for verdict, _ in outcomes.values())["refused"] <= max(len(seeds) * 0.05, 2)
+    assert Counter(verdict for verdict, _ in outcomes.values())["refused"] <= max(
+        len(seeds) * random_kernels.MOST_REFUSED, 2
+    )
 
 
 # Integers
@@ -184,6 +187,19 @@ def test_a_range_ends_where_python_s_does(device, dtype, ends):
                 break
 
     assert_like_python(body, np.array(ends, dtype), np.zeros(1, dtype), np.zeros(1, np.int32), device=device)
+
+
+def test_a_counter_that_may_wrap_still_steps_plainly():
+    """Otherwise `cpu` could not tell that neighbouring threads read neighbouring items."""
+
+    @al.kernel
+    def rows(ends: al.Array[al.i32], x: al.Array[al.f32], step: al.i32):
+        for k in range(ends[0] + al.local_id(0), ends[1], step):
+            x[k] = 1
+
+    code = rows.emit("ir").code
+    following = re.search(r"continue (%[\w.]+)", code)[1]
+    assert f"{following}: i32 = add %k, " in code
 
 
 def test_subgroups_add_up_python_s_integers(device):

@@ -16,6 +16,7 @@ import numpy as np
 
 import anylane
 
+MOST_REFUSED = 0.05
 THREADS = 4
 NARROW = ("int8", "uint8", "int16", "uint16", "int32", "int32", "uint32", "float16", "float32", "float32")
 WIDE = ("int64", "int64", "uint64", "float64", "float64")
@@ -69,6 +70,15 @@ def edge_array(rng, dtype, shape):
             [low, high, high - 1, high // 2 + 1] if dtype.itemsize < 8 or rng.random() < 0.2 else [17 * 10**11 + 123]
         )
     return np.array(rng.choices(pool, k=math.prod(shape)), dtype).reshape(shape)
+
+
+class Watched(dict):
+    """Variables that stop a piece whose integers get near 64 bits, since the manual says that those raise."""
+
+    def __setitem__(self, name, value):
+        if abs(value) >= 2**45:
+            raise Dropped
+        super().__setitem__(name, value)
 
 
 class Writer:
@@ -262,7 +272,7 @@ class Writer:
         return f"{letter}{len(self.lines)}"
 
     def store(self, term, dtype=None):
-        floats = [each for each in self.types if "float" in each and each != "float16"]
+        floats = [each for each in self.types if each in ("float32", "float64")]
         if dtype is None and term.is_float:
             dtype = self.pick(*floats)
         elif dtype is None:
@@ -342,6 +352,68 @@ class Writer:
         )
         self.keep(name), self.keep(count)
 
+    def integer_of(self, names, depth):
+        """Text alone, for where the values change from one iteration to the next."""
+        if depth == 0:
+            return self.pick(*names, *names, "i", "int(steps[i])", "len(a)", repr(self.pick(*INTEGERS)))
+        x, y = self.integer_of(names, depth - 1), self.integer_of(names, 0)
+        forms = (
+            "{} + {}",
+            "{} - {}",
+            "{} * {}",
+            "{} // ({} | 1)",
+            "{} % ({} | 1)",
+            "{} & {}",
+            "{} ^ {}",
+            "{} >> {} % 40",
+        )
+        forms += ("min({}, {})", "max({}, {})", "abs({}) + 1", "-{}", "{} << {} % 20", "{} // 2", "{} % 1000")
+        return f"({self.pick(*forms).format(x, y)})"
+
+    def integer_block(self, names, counters, depth):
+        lines = []
+        for _ in range(self.pick(1, 2, 2)):
+            name, seen, counter = self.pick(*names), [*names, *counters], f"{self.fresh('k')}_{depth}"
+            order = self.pick("<", "<=", ">", ">=", "==", "!=")
+            test = f"{self.pick(*seen)} {order} {self.integer_of(seen, self.pick(0, 1))}"
+            form = self.pick("set", "add", "add", *["if", "for", "while"] * depth, *["jump"] * bool(counters))
+            if form in ("set", "add"):
+                op = "=" if form == "set" else self.pick("+=", "-=")
+                lines += [f"{name} {op} {self.integer_of(seen, self.pick(0, 1, 2))}"]
+            elif form == "jump":
+                lines += [f"if {test}:", f"    {self.pick('break', 'continue')}"]
+            elif form == "if":
+                lines += [f"if {test}{self.pick('', f' and {name} > 0', f' or {name} < -5')}:"]
+                lines += [
+                    *self.integer_block(names, counters, depth - 1),
+                    "else:",
+                    *self.integer_block(names, counters, 0),
+                ]
+            else:
+                spans = ("3", "steps[i]", "i, 6, 2", "5, -3, -3", f"{name}, {name} + 3", "0, 2**31 - 1, 2**30")
+                counted = [f"for {counter} in range({self.pick(*spans)}):"]
+                tested = [f"{counter} = 0", f"while {test} and {counter} < 4:", f"    {counter} += 1"]
+                lines += [
+                    *(counted if form == "for" else tested),
+                    *self.integer_block(names, [*counters, counter], depth - 1),
+                ]
+        return [f"    {line}" for line in lines]
+
+    def nest(self):
+        """Python's integers in loops and branches, whose ranges a compiler must work out."""
+        names = [self.fresh(letter) for letter in "xyz"]
+        first = [
+            f"{name} = {self.pick('0', '1', 'i', 'int(steps[i])', '2**31 - 2', 'int(records[i][0])')}" for name in names
+        ]
+        body = [line[4:] for line in self.integer_block(names, [], 2)]
+        code = compile("\n".join([*first, *body]), "<piece>", "exec")
+        for scope in self.scopes:
+            exec(code, {}, Watched(scope))
+        self.run(*first, *body)
+        for name in names:
+            self.run(f"{name} = {name} {self.pick('// 3', '% 1001', '> 7', '>> 31', '+ 0')}")
+            self.keep(name)
+
     def write_to_a_slice(self):
         view, ends = self.fresh("s"), self.ends()
         first, count = self.pick("i", "2 * i", "1"), self.pick(2, 4, 64, 66)
@@ -368,7 +440,7 @@ class Writer:
         self.run(f"{record} = {source}", *change, *self.pick([], [f"records[i] = {record}"]))
 
     def case(self):
-        pieces = [self.assignment] * 6 + [self.loop] * 2
+        pieces = [self.assignment] * 6 + [self.loop] * 2 + [self.nest] * 2
         pieces += [self.branch, self.while_loop, self.write_to_a_slice, self.write_to_a_slice, self.write_to_a_record]
         for _ in range(self.pick(2, 3, 3)):
             self.attempt(lambda: self.pick(*pieces)())

@@ -18,7 +18,7 @@ from anylane.frontends.python.statements import Statements
 from anylane.frontends.python.values import Aggregate, Range, Scalar, Struct
 from anylane.frontends.python.views import View
 from anylane.ir import TRUE, Value, Values, ops
-from anylane.language.types import ScalarType, i32
+from anylane.language.types import ScalarType, bool_, i32
 
 Loop = ast.For | ast.While
 
@@ -76,15 +76,18 @@ class FunctionCompiler(Statements):
         b, name = self.b, f".counter{node.lineno}"
         counting = Counting.of(b, span)
 
+        def carry(state: Values) -> None:
+            self.variables[name] = tuple(map(Scalar, (INT, bool_), state))
+
         def begin() -> None:
-            counter = self.variables[name].value
-            self.variables[name] = Scalar(INT, counting.following(b, counter))
+            counter = self.variables[name][0].value
+            carry(counting.following(b, counter))
             self.assign(node.target, item_at(Scalar(INT, counting.seen(b, counter))))
 
         def test() -> Value:
-            return counting.has(b, self.variables[name].value)
+            return counting.has(b, *(each.value for each in self.variables[name]))
 
-        self.variables[name] = Scalar(INT, counting.start)
+        carry(counting.first)
         self._loop(node, test, begin, [name], runs_once=test() == TRUE)
         del self.variables[name]
 

@@ -57,7 +57,7 @@ def _fold_in_loop(b: KernelBuilder, combine: Callable[[Any, Any], Any], walk: In
     def step(index: Value, *total: Value) -> list[Value]:
         b.break_if(b.not_(counting.has(b, index)), *total)
         following = counting.following(b, index)
-        return [following, *flatten(b, combine(refill(template, iter(total)), walk.at(Scalar(INT, index))), template)]
+        return [*following, *flatten(b, combine(refill(template, iter(total)), walk.at(Scalar(INT, index))), template)]
 
     return refill(template, iter(b.loop([counting.start, *flatten(b, first, template)], step)))
 

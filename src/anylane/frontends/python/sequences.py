@@ -31,7 +31,7 @@ from anylane.frontends.python.values import (
 )
 from anylane.frontends.python.views import View
 from anylane.frontends.python.widths import whole
-from anylane.ir import I32, Const, Value
+from anylane.ir import FALSE, I32, Const, Value
 from anylane.language import threads
 
 MOST_UNROLLED = 4096
@@ -62,13 +62,19 @@ class Counting(NamedTuple):
         ahead = whole.apply(b, whole.MAX, stop, whole.apply(b, whole.MIN, start, 0))
         return Counting(start, b.select(whole.apply(b, whole.LT, step, 0), stop, ahead), step)
 
-    def has(self, b: KernelBuilder, counter: Value) -> Value:
+    @property
+    def first(self) -> tuple[Value, ...]:
+        """What the loop carries: the counter, and if a step can pass the stop, whether one has wrapped in doing so."""
+        return (self.start,) if isinstance(self.step, Const) and abs(self.step.bits) == 1 else (self.start, FALSE)
+
+    def has(self, b: KernelBuilder, counter: Value, has_wrapped: Value = FALSE) -> Value:
         less = partial(whole.apply, b, whole.LT)
         ascends = b.and_(less(0, self.step), less(counter, self.stop))
-        return b.select(less(self.step, 0), less(self.stop, counter), ascends)
+        return b.and_(b.select(less(self.step, 0), less(self.stop, counter), ascends), b.not_(has_wrapped))
 
-    def following(self, b: KernelBuilder, counter: Value) -> Value:
-        return whole.apply(b, whole.ADVANCE, counter, self.step, self.stop)
+    def following(self, b: KernelBuilder, counter: Value) -> tuple[Value, ...]:
+        steps = (whole.ADVANCE, whole.WRAPS)[: len(self.first)]
+        return tuple(whole.apply(b, op, counter, self.step, self.stop) for op in steps)
 
     def seen(self, b: KernelBuilder, counter: Value) -> Value:
         """The counter, in a form that counts from the end as an index if the whole range is negative."""

@@ -177,14 +177,12 @@ def absolute(b: Builder, span: Span, x: Held) -> Held:
     return Held.of(b, b.smax(value, b.sub(0, value)) if x.signed else value, span, False)
 
 
-def advance(b: Builder, span: Span, counter: Held, step: Held, stop: Held) -> Held:
-    """A step that would pass the stop is cut short, so that the counter cannot wrap."""
+def reaches_stop(b: Builder, counter: Held, step: Held, stop: Held) -> Value:
+    """Whether one more step would. The distance that is left cannot wrap, where the sum could."""
     type = I32 if width(counter, stop) is width(step) is I32 else I64
     now, stride, end = (each.bits(b, type) for each in (counter, step, stop))
-    descends = b.slt(stride, 0) if step.signed else FALSE
-    down = b.sub(now, b.umin(b.sub(0, stride), b.sub(now, end)))
-    up = b.add(now, b.umin(stride, b.sub(end, now)))
-    return Held.of(b, down if step.span.high < 0 else b.select(descends, down, up), span, span.low < 0)
+    descends = TRUE if step.span.high < 0 else b.slt(stride, 0) if step.signed else FALSE
+    return b.select(descends, b.ule(b.sub(now, end), b.sub(0, stride)), b.ule(b.sub(end, now), stride))
 
 
 # Floats

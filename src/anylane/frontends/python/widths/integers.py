@@ -149,7 +149,7 @@ class _Lowering:
         if op is whole.ACROSS:
             return self._across(inst, span)
         if op is whole.ADVANCE:
-            return self._advance(inst, span)
+            return held.modular(b, whole.ADD, span, *self._operands(inst)[:2])._replace(spilled=FALSE)
         if op in held.MODULAR:
             return held.modular(b, op, span, *self._operands(inst))
         if op is whole.MIN or op is whole.MAX:
@@ -174,19 +174,14 @@ class _Lowering:
             return x if (first.high <= second.low) == (inst.op is whole.MIN) else y
         return held.extreme(self.b, inst.op, span, x, y)
 
-    def _advance(self, inst: Inst, span: Span) -> Held:
-        counter, step, _ = self._operands(inst)
-        if step.span.magnitude <= 1:
-            return held.modular(self.b, whole.ADD, span, counter, step)
-        if span.bits == 32 and self._may_pass_its_stop(inst):
-            return Held(span, self.b.add(counter.low, step.low))
-        return held.advance(self.b, span, *self._of_one_type(inst))
-
-    def _may_pass_its_stop(self, advance: Inst) -> bool:
-        """Whether the plain sum still reads right in the test of the loop, which is signed if either side may be."""
-        counter, step, _ = self._sure.used[advance]
-        ends = [self._sure.made.get(end) or self._operand(advance, 2).span for end in advance.args[::2]]
-        return spans.add(counter, step).within(INT32 if min(end.low for end in ends) < 0 else UINT32)
+    def _wraps(self, inst: Inst) -> Value:
+        """It cannot if the sum still reads right in the test of the loop, which is signed if either side may be."""
+        counter, step, _ = self._sure.used[inst]
+        ends = [self._sure.made.get(end) or self._operand(inst, 2).span for end in inst.args[::2]]
+        limits = INT32 if min(end.low for end in ends) < 0 else UINT32
+        if step.magnitude <= 1 or spans.add(counter, step).within(limits):
+            return FALSE
+        return held.reaches_stop(self.b, *self._of_one_type(inst))
 
     def _across(self, inst: Inst, span: Span) -> Held:
         x, (op, combine) = self._checked(self._operand(inst, 0)), inst.attr
@@ -214,6 +209,8 @@ class _Lowering:
 
     def _from_integers(self, inst: Inst) -> Value:
         b, op, x = self.b, inst.op, self._operand(inst, 0)
+        if op is whole.WRAPS:
+            return self._wraps(inst)
         if op is whole.LOW:
             return x.bits(b, inst.result.type)
         if op is whole.INDEX:

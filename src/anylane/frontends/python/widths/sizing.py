@@ -21,6 +21,7 @@ from anylane.frontends.python.widths.saturation import spans_from_floats
 from anylane.frontends.python.widths.whole import Span
 from anylane.ir import F64, I32, I64, Builtin, Inst, Kind, Module, Type, Value, ops
 from anylane.passes.cleanup.branches import simplify_branches
+from anylane.passes.cleanup.steady_values import remove_steady_values
 
 LIMITS = (2**15, 2**20, 2**25, 2**32)
 """The greatest magnitude in each class."""
@@ -58,7 +59,9 @@ class Sizing:
     def lowered(self, classes: Classes | None, fail: Fail) -> Module:
         """Without classes, the code is right at any size."""
         expected = self._sure if classes is None else Ranges(self._module, self._premises_for(classes))
-        return simplify_branches(lower_integers(self._module, self._sure, expected, self._flow.maybe_large(), fail))
+        module = lower_integers(self._module, self._sure, expected, self._flow.maybe_large(), fail)
+        # Most loops turn out not to need the flag that says that their counter has wrapped.
+        return simplify_branches(remove_steady_values(module) if whole.WRAPS in self._module.ops else module)
 
     @cached_property
     def _sure(self) -> Ranges:

@@ -101,7 +101,9 @@ INDEX = _own("index", "W -> i32")
 FITS = _own("fits", "W -> i1")
 """The attribute is a `Fit`."""
 ADVANCE = _own("advance", "W W W -> W")
-"""The next value of the counter of a `range`, from the counter, the step and the stop, which it need not pass."""
+"""A `range`'s next counter, from the counter, the step and the stop. Past the stop, it may have wrapped."""
+WRAPS = _own("wraps", "W W W -> i1")
+"""Holds if it has, and may hold whenever it has reached the stop."""
 ACROSS = _own("across", "W ... -> W", Trait.CONVERGENT)
 """A subgroup op. The attribute has that op, and the one of those above that it combines by, if any."""
 CHECK = _own("check", "i1 ->", Trait.WRITES)
@@ -111,7 +113,7 @@ CHECK = _own("check", "i1 ->", Trait.WRITES)
 def apply(b: Builder, op: Op, *operands: Operand) -> Value:
     values = tuple(b.value(each, WHOLE) for each in operands)
     numbers = [each.bits for each in values if isinstance(each, Const)]
-    type = I1 if op in (LT, LE, EQ) else WHOLE
+    type = I1 if op.results == ("i1",) else WHOLE
     if len(numbers) == len(values) and op in _ON_CONSTANTS:
         return Const(type, 0 if op in (FLOORDIV, MOD) and not numbers[1] else _ON_CONSTANTS[op](*numbers))
     return b.append(op, values, (type,))[0]
