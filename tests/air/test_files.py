@@ -1,12 +1,11 @@
 """Loading AIR in its three forms, and what a host gives a kernel: arguments, constants and sizes."""
 
-import json
 import random
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from support import FIXTURES, REFUSALS, assert_valid_wgsl
+from support import FIXTURES, REFUSALS
 from support.air import bitcode, buffer, builtin, kernel, kernel_text, metallib
 
 import anylane as al
@@ -76,16 +75,6 @@ def test_threadgroup_memory_is_sized_at_launch(library):
 def test_wrong_launches(library, name, constants, args, sizes, message):
     with pytest.raises(al.LaunchError, match=message):
         library[name].specialize(constants).launch(args, threads=1, device="check", **sizes)
-
-
-def test_emit_says_which_defaults_it_took(library):
-    output = library["reverse"].specialize({"gain": [1, 2]}).emit("wgsl")
-    layout = json.loads(output.layout.to_json())
-    assert (layout["group_size"], layout["default_group_size"]) == ([32, 1, 1], True)
-    chosen = {constant["name"]: (constant["value"], constant["given"]) for constant in layout["constants"]}
-    assert chosen == {"biased": (False, False), "gain": ([1, 2], True), "tile": (4096, False)}
-    assert "tile (threadgroup1) was not given, so it is 4096 bytes" in output.notes
-    assert_valid_wgsl(output.code)
 
 
 def test_small_buffers_are_packed_to_fit_a_browser(device):

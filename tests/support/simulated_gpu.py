@@ -69,6 +69,14 @@ def _compile(text):
         return machine.emit_object(module)
 
 
+def simulate(text, entry_point, block, groups, width, wave):
+    """Run a kernel as a host of emitted code would, on the host's own memory."""
+    simulator, code = _simulator(), LoadedFunction(_compile(text), entry_point)
+    entry, parameters = ctypes.c_void_p(code.address), ctypes.c_void_p(block.ctypes.data)
+    fault = simulator.simulate(entry, parameters, (ctypes.c_uint32 * 3)(*groups), width, wave)
+    assert not fault, _FAULTS[fault]
+
+
 class MockDriver:
     """The part of cuda.bindings.driver that we use. It checks the rules of the driver API's documentation."""
 

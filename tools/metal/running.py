@@ -19,12 +19,11 @@ def run_launch(name: str, device: str) -> Outcome:
     launch = LAUNCHES[name]()
     program = library("mlx")[name.partition("/")[0]].specialize(launch.constants)
     given = launch.args if isinstance(launch.args, Mapping) else dict(enumerate(launch.args))
-    args = {key: value.array if isinstance(value, Out) else value for key, value in given.items()}
+    passed = {key: value.array if isinstance(value, Out) else value for key, value in given.items()}
+    args = passed if given is launch.args else list(passed.values())
     try:
         sizes = {"threads": launch.threads, "groups": launch.groups, "group_size": launch.group_size}
-        program.launch(
-            args if given is launch.args else list(args.values()), **sizes, device=device, ignore=launch.faults
-        )  # type: ignore[arg-type]
+        program.launch(args, **sizes, device=device, ignore=launch.faults)  # type: ignore[arg-type]
     except al.UnsupportedError as error:
         return Outcome(Verdict.REFUSED, str(error))
     faults = [value.mismatch() for value in given.values() if isinstance(value, Out)]

@@ -23,7 +23,7 @@ _ARCHS = {"ptx": ("sm_80", "sm_90"), "amdgcn": ("gfx1100", "gfx942")}
 # What these functions of ANGLE need, and WGSL lacks.
 _NOT_FOR_WGSL = {
     **dict.fromkeys(("blitStencilFS", "blitDepthStencilFS"), "the output stencil"),
-    "expandVertexFormatComponentsVS": "from the vertex stage",
+    **dict.fromkeys(("expandVertexFormatComponentsVS", "convertToFloatVertexFormatVS"), "from the vertex stage"),
 }
 
 
@@ -41,7 +41,7 @@ def sample(names: Iterable[str], count: int) -> list[str]:
 
 
 def translate(origin: str, name: str, target: str) -> Outcome:
-    """Function constants left unset are zero, which skips code, so kernels that have any are also tried with ones."""
+    """A function that has constants is translated both with overrides and with ones for them."""
     try:
         program = library(origin)[name]
         ones: dict[int | str, object] = {constant.name: 1 for constant in program.interface.constants}

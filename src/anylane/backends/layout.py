@@ -12,12 +12,13 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
 from anylane.ir import Constant, Interface, Member, Port, Size
-from anylane.ir.interface import RayInterface, RootParameter, StaticSampler
+from anylane.ir.interface import Override, RayInterface, RootParameter, StaticSampler
 from anylane.ir.ports import Primitives
 from anylane.ir.sampler import Sampler
 from anylane.wording import listing
 
-LAYOUT_VERSION = 1
+LAYOUT_VERSION, VERSION_WITH_OVERRIDES = 1, 2
+"""A host of the first version would leave overrides unset, so a layout that has any is of the second."""
 
 _VISIBILITY = {"vertex": 1, "fragment": 2, "compute": 4}
 """WebGPU's GPUShaderStage flags."""
@@ -25,7 +26,7 @@ _VERTEX_FORMATS = {"float32": "float32", "int32": "sint32", "uint32": "uint32"}
 _LAST_LEVEL = 32.0
 _OF_THE_INTERFACE = (
     *("constants", "inputs", "outputs", "dual_source", "primitives"),
-    *("root_parameters", "static_samplers", "rays"),
+    *("root_parameters", "static_samplers", "rays", "overrides", "max_group_threads"),
 )
 
 
@@ -133,7 +134,7 @@ class Layout:
     stage: str
     entry_point: str
     group_size: Size | None
-    """The threads that one dispatched group covers on each axis; None for a stage without groups."""
+    """The threads that one dispatched group covers on each axis; None without groups, or if overrides say."""
     bindings: tuple[Binding, ...] = ()
     parameters: tuple[Parameter, ...] = ()
     subgroup_size: int | None = None
@@ -145,7 +146,10 @@ class Layout:
     packed: tuple[str, ...] = ()
     """The resources that have no binding of their own, in the order of the `packed` binding's header."""
     constants: tuple[Constant, ...] = ()
-    """Each with the value that the code has, and whether that was given or is the default."""
+    """Each with the value that the code has, which is None if it is left to the host."""
+    overrides: tuple[Override, ...] = ()
+    """The host must set them all."""
+    max_group_threads: int | None = None
     default_group_size: bool = False
     """Whether neither the source nor the host chose `group_size`."""
     inputs: tuple[Port, ...] = ()
@@ -170,12 +174,14 @@ class Layout:
         """Add what is the same for every target."""
         members = {resource.name: resource.members for resource in interface.resources}
         bindings = tuple(replace(each, members=members.get(each.name, ())) for each in self.bindings)
-        return replace(self, bindings=bindings, **{name: getattr(interface, name) for name in _OF_THE_INTERFACE})
+        shared = {name: getattr(interface, name) for name in _OF_THE_INTERFACE}
+        return replace(self, bindings=bindings, group_size=None if interface.open_sides else self.group_size, **shared)
 
     def to_json(self) -> str:
         document = asdict(self)
         for described, binding in zip(document["bindings"], self.bindings, strict=True):
             described["entry"] = self._layout_entry(binding)
+        document["overrides"] = [each | {"required": True} for each in document["overrides"]]
         document["vertex_attributes"] = self._vertex_attributes()
         document["root_parameters"] = list(map(_root_parameter, self.root_parameters))
         if self.rays:
@@ -183,7 +189,8 @@ class Layout:
         document["static_samplers"] = list(map(_static_sampler, self.static_samplers))
         # JSON has no infinity or NaN. As strings they have the names that JavaScript's Number() reads.
         document = json.loads(json.dumps(document), parse_constant=str)
-        return json.dumps({"version": LAYOUT_VERSION, **document}, indent=2)
+        version = VERSION_WITH_OVERRIDES if self.overrides else LAYOUT_VERSION
+        return json.dumps({"version": version, **document}, indent=2)
 
     def _vertex_attributes(self) -> list[dict[str, Any]]:
         """Each is a GPUVertexAttribute once it has an offset."""

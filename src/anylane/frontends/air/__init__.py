@@ -13,7 +13,7 @@ from mmap import mmap
 from anylane import ir
 from anylane.bitcode.bitstream import damaged, decoding
 from anylane.bitcode.module import Module, read_module
-from anylane.errors import UnsupportedError
+from anylane.errors import InputError, LaunchError, UnsupportedError
 from anylane.frontends import SeparateEntries, Source
 from anylane.frontends.air.assembly import assemble
 from anylane.frontends.air.container import MAGIC, Container
@@ -21,6 +21,7 @@ from anylane.frontends.air.interface.kernel import Kernel
 from anylane.frontends.air.interface.metadata import Entry, read_entries
 from anylane.frontends.air.stages import StageTranslator
 from anylane.frontends.air.translate import Translator
+from anylane.wording import listing
 
 _BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 _TRANSLATORS = {"compute": Translator, "vertex": StageTranslator, "fragment": StageTranslator}
@@ -79,8 +80,23 @@ class _EntryPoint:
                 f"{self.name} is a {stage} function, and only kernels and vertex and fragment functions can be "
                 "translated; `anylane inspect` lists its resources"
             )
-        with decoding():
-            return _TRANSLATORS[stage](self._kernel, constants, group_size, cut).module()
+
+        def translate(values: Mapping[int | str, object]) -> ir.Module:
+            with decoding():
+                return _TRANSLATORS[stage](self._kernel, values, group_size, cut).module()
+
+        try:
+            return translate(constants)
+        except (InputError, UnsupportedError):
+            unset = [each for each in self._kernel.constants.values() if each.required and each.name not in constants]
+            if not unset:
+                raise
+        # If it fails with zeros too, that is the fault to report.
+        translate({**constants, **{each.name: each.value for each in unset}})
+        raise LaunchError(
+            f"{self.name} needs a value for {listing(unset)}, which decide more than an override can, such as its "
+            "slots or its outputs; call specialize first"
+        )
 
     @cached_property
     def _kernel(self) -> Kernel:

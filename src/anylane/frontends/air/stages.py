@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import islice, product
 
@@ -16,6 +16,7 @@ from anylane.frontends.air.interface.ports import is_second_source
 from anylane.frontends.air.threads import LANE_BUILTINS
 from anylane.frontends.air.translate import Translator
 from anylane.ir import F32, I1, I32, Module, Port, Value
+from anylane.ir.ports import runs_per_sample
 from anylane.wording import listing
 
 
@@ -44,6 +45,10 @@ class StageTranslator(Translator):
         super().start()
         self._inputs = self.kernel.inputs.describe(self._is_read, self.number)
         self._outputs = self.kernel.outputs.describe(self.exists, self.number)
+        for ports in (self._inputs, self._outputs):
+            for parameter, port in ports.items():
+                if self.is_undecided(parameter) and not _is_harmless(parameter, port, ports.values()):
+                    raise UnsupportedError(f"function constants decide whether the function has {port.name!r}")
 
     def _is_read(self, parameter: Parameter) -> bool:
         return self.exists(parameter) and self.kernel.needs(parameter)
@@ -89,6 +94,15 @@ class StageTranslator(Translator):
         for value, place in zip(values, product(range(port.rows), range(port.columns)), strict=True):
             wide = b.fconvert(value, F32) if port.type.is_float else b.resize(value, I32, port.dtype == "int32")
             b.output(port, wide, *place)
+
+
+def _is_harmless(parameter: Parameter, port: Port, side: Collection[Port]) -> bool:
+    """Whether a port that a function constant switches off can stay, without changing what is drawn."""
+    if runs_per_sample([port]) or is_second_source(parameter):
+        return False
+    if port.system:
+        return parameter.role in ("vertex_id", "instance_id", "base_vertex", "base_instance", "front_facing")
+    return all(other is port or other.location != port.location for other in side)
 
 
 def _wrong_type(port: Port) -> Exception:

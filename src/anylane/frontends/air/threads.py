@@ -2,16 +2,18 @@
 
 A group at the edge of an exact grid is smaller, rather than partly idle: its size, its linear indices and its SIMD
 groups all follow from the smaller size. Where that would leave gaps between lanes that work together, the
-group is packed: its first threads run, and each works out from its index which place it stands for.
+group is packed: its first threads run, and each works out from its index which place it stands for. So is a
+group whose size is left to the host.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from math import prod
 
 from anylane.ir import I32, Builder, Builtin, Const, Cut, Size, Value
+from anylane.ir.overrides import OVERRIDE
 from anylane.passes.threads.exact_threads import size_inside_grid
 
 SIMD_WIDTH = 32
@@ -22,11 +24,13 @@ _AXES = range(3)
 class Threads:
     """`exchanges` says whether the kernel moves values between lanes, so that it matters which thread runs where."""
 
-    def __init__(self, b: Builder, size: Size, cut: Cut, exchanges: bool) -> None:
-        self._b, self._size, self._cut, self._exchanges = b, size, cut, exchanges
+    def __init__(self, b: Builder, size: Size, cut: Cut, exchanges: bool, open_sides: Sequence[int] = ()) -> None:
+        """`open_sides` are the overrides that stand for `size`, if the host is to set it."""
+        self._b, self._fixed, self._cut, self._exchanges = b, size, cut, exchanges
+        self._size = [b.apply(OVERRIDE, id) for id in open_sides] or [b.value(side, I32) for side in size]
         # Spare threads at the end of a row or a plane would be gaps in the SIMD groups.
         self._has_gaps = any(cut[axis] and prod(size[axis + 1 :]) > 1 for axis in _AXES)
-        self.is_packed = self._has_gaps and exchanges
+        self.is_packed = bool(open_sides) or (self._has_gaps and exchanges)
 
     def group(self, axis: int) -> Value:
         return self._b.builtin(Builtin.GROUP_ID, axis)
@@ -41,20 +45,20 @@ class Threads:
         )
 
     def whole_size(self, axis: int) -> Value:
-        return Const(I32, self._size[axis])
+        return self._size[axis]
 
     def size(self, axis: int) -> Value:
-        return size_inside_grid(self._b, self._size, axis) if self._cut[axis] else self.whole_size(axis)
+        return size_inside_grid(self._b, self._fixed, axis) if self._cut[axis] else self.whole_size(axis)
 
     def whole_count(self) -> Value:
-        return Const(I32, prod(self._size))
+        return reduce(self._b.mul, self._size)
 
     def count(self) -> Value:
         return self._threads_below(len(_AXES))
 
     def local_position(self, axis: int) -> Value:
         b = self._b
-        if self._size[axis] == 1:
+        if self._size[axis] == Const(I32, 1):
             return Const(I32, 0)
         if not self.is_packed:
             return b.builtin(Builtin.LOCAL_ID, axis)

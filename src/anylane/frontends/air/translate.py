@@ -17,6 +17,7 @@ from anylane.errors import LaunchError, UnsupportedError
 from anylane.frontends.air.interface import constants
 from anylane.frontends.air.interface.kernel import Kernel
 from anylane.frontends.air.interface.metadata import Parameter
+from anylane.frontends.air.interface.overrides import read_overrides
 from anylane.frontends.air.interface.resources import OPAQUE, AddressSpace, check_accesses, settle
 from anylane.frontends.air.interface.samplers import Samplers
 from anylane.frontends.air.library import (
@@ -34,9 +35,12 @@ from anylane.frontends.air.library import (
 from anylane.frontends.air.library.table import Function, Shader, Site, parse_name
 from anylane.frontends.air.threads import SCALAR_BUILTINS, VECTOR_BUILTINS, Threads
 from anylane.ir import I1, PRECISE, TRUE, Const, Constant, Cut, Kind, Module, Root, Size, Space, Value, ops
+from anylane.ir.overrides import OPEN_SIZE, OVERRIDE, ScaledRoot, id_of
 from anylane.passes.cleanup.branches import simplify_branches
+from anylane.passes.memory.scaled_bounds import guard_scaled_accesses
 
 MAX_THREADGROUP_BYTES = 1 << 16
+_MOST_THREADS = 1024
 
 _LIBRARY: dict[str, Function] = {
     stem: function
@@ -70,6 +74,9 @@ class Translator(Importer):
     def __init__(self, kernel: Kernel, given: Mapping[int | str, object], group_size: Size, cut: Cut) -> None:
         super().__init__()
         self.kernel, self._group_size, self._cut = kernel, group_size, cut
+        self._open_sides = [each.id for each in kernel.overrides.of_group] * (group_size == OPEN_SIZE)
+        if self._open_sides:
+            self._group_size = min(kernel.interface.max_group_threads or _MOST_THREADS, _MOST_THREADS), 1, 1
         self._shader = Shader(kernel.stage, Samplers(kernel.module))
         self._has_fast_math = kernel.function.attributes.strings.get("unsafe-fp-math") == "true"
         self._initializers = constants.static_initializers(kernel.module)
@@ -92,15 +99,27 @@ class Translator(Importer):
         )
         module = Module(function, interface, tuple(shader.notes))
         check_accesses(module)
-        module = simplify_branches(module)
-        return settle(module, shader.may_be_null, self._compared)
+        module = guard_scaled_accesses(simplify_branches(module))
+        return self._with_overrides(settle(module, shader.may_be_null, self._compared))
+
+    def _with_overrides(self, module: Module) -> Module:
+        used = {*self._open_sides, *(id_of(inst) for inst in module.instructions if inst.op is OVERRIDE)}
+        used.update(id for root in module.roots if isinstance(root, ScaledRoot) for id in root.factors)
+        overrides = tuple(each for each in self.kernel.overrides.all() if each.id in used)
+        return replace(module, interface=replace(module.interface, overrides=overrides)) if overrides else module
 
     # Parameters
 
     def start(self) -> None:
         """What the static initialisers store folds to constants, as the globals that they write are promoted."""
         exchanges = self.kernel.stage != "compute" or not self.kernel.stems.isdisjoint(_EXCHANGES)
-        self._threads = Threads(self.b, self._group_size, self._cut, exchanges)
+        self._threads = Threads(self.b, self._group_size, self._cut, exchanges, self._open_sides)
+        for variable, constant in self._function_constants.items():
+            constants.check_type(variable, constant)
+            if constant.value is None:
+                types = [leaf.held for leaf in self.layout.leaves(variable.value_type)]
+                parts = self.kernel.overrides.of_constant[constant.name]
+                self._store_global(variable, read_overrides(self.b, parts, types))
         for initializer in self._initializers:
             self.inline(initializer, [])
 
@@ -142,18 +161,23 @@ class Translator(Importer):
         return _unsupported(f"the function has {parameter.name!r} ([[{parameter.role}]])", parameter.role)
 
     def exists(self, parameter: Parameter) -> bool:
-        return not parameter.condition or bool(self._known(parameter.condition))
+        """One that depends on a constant which the host has yet to set is taken to."""
+        return not parameter.condition or self.is_undecided(parameter) or bool(self._known(parameter.condition))
+
+    def is_undecided(self, parameter: Parameter) -> bool:
+        return parameter.condition is not None and not isinstance(self._read_global(parameter.condition), Const)
 
     def number(self, parameter: Parameter, key: str) -> int:
         """An index, which may be a function constant."""
         variable = parameter.properties.find(key, llvm.GlobalVariable)
         return self._known(variable) if variable else parameter.properties.integer(key)
 
+    def _read_global(self, variable: llvm.GlobalVariable) -> Scalar:
+        """The value that the static initialisers gave it."""
+        return self.memory.load(as_pointer(self.scalars(variable)[0]), variable.value_type)[0]
+
     def _known(self, variable: llvm.GlobalVariable) -> int:
-        """The value that the static initialisers gave a global."""
-        pointer = self.scalars(variable)[0]
-        assert isinstance(pointer, Pointer)
-        value = self.memory.load(pointer, variable.value_type)[0]
+        value = self._read_global(variable)
         if not isinstance(value, Const):
             raise damaged(f"{variable.name!r} does not follow from the function constants")
         return value.bits
@@ -185,16 +209,24 @@ class Translator(Importer):
     def _threadgroup_memory(self, parameter: Parameter) -> Root:
         if parameter not in self._roots:
             size = self._sizes[parameter]
-            if not isinstance(size.value, int) or size.value > MAX_THREADGROUP_BYTES:
+            if size.value is None:
+                (override,) = self.kernel.overrides.of_constant[size.name]
+                self._roots[parameter] = ScaledRoot(size.name, 1, [override.id])
+            elif isinstance(size.value, int) and size.value <= MAX_THREADGROUP_BYTES:
+                self._roots[parameter] = Root(size.name, Space.SHARED, max(size.value, 1))
+            else:
                 raise LaunchError(f"{size} is past the limit of {MAX_THREADGROUP_BYTES} bytes; give it fewer")
-            self._roots[parameter] = Root(size.name, Space.SHARED, max(size.value, 1))
             self.declare(parameter, Variable(self._roots[parameter], []))
         return self._roots[parameter]
 
     # Globals
 
+    def _is_set_at_start(self, variable: llvm.GlobalVariable) -> bool:
+        constant = self._function_constants.get(variable)
+        return constant.value is None if constant else variable in self.kernel.program_scope
+
     def space_of(self, variable: llvm.GlobalVariable) -> Space:
-        if variable in self.kernel.program_scope:
+        if self._is_set_at_start(variable):
             return Space.PRIVATE
         is_fixed = variable in self._function_constants or not self._initializers
         return (
@@ -202,7 +234,7 @@ class Translator(Importer):
         )
 
     def initializer(self, variable: llvm.GlobalVariable) -> llvm.Value | None:
-        if variable in self.kernel.program_scope:
+        if self._is_set_at_start(variable):
             return llvm.Undef(variable.value_type)
         if constant := self._function_constants.get(variable):
             return constants.initializer(variable, constant)
@@ -242,7 +274,8 @@ class Translator(Importer):
     def call(self, call: Call) -> Sequence[Scalar]:
         name = parse_name(call.name)
         if name.stem == "is_function_constant_defined":
-            return [Const(I1, self._asked_about(call).given)]
+            constant = self._asked_about(call)
+            return [Const(I1, constant.given or constant.required)]
         if name.stem not in _LIBRARY:
             raise _unsupported(f"the function calls {call.name!r}", call.name)
         if name.stem in _TEXTURE_FUNCTIONS:

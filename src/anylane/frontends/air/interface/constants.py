@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from math import prod
 
 import numpy as np
 
@@ -35,15 +36,23 @@ def read_constants(module: Module) -> dict[llvm.GlobalVariable, Constant]:
 
 
 def fixed(constant: Constant, given: Mapping[int | str, object]) -> Constant:
-    return replace(constant, value=given[constant.name], given=True) if constant.name in given else constant
+    """One that is required and not given has no value, and is left to the host."""
+    if constant.name in given:
+        return replace(constant, value=given[constant.name], given=True)
+    return replace(constant, value=None) if constant.required else constant
+
+
+def check_type(variable: llvm.GlobalVariable, constant: Constant) -> None:
+    type, size = variable.value_type, np.dtype(constant.dtype).itemsize
+    count, scalar = type.count if isinstance(type, VectorType) else 1, scalar_of(type)
+    kind = FloatType if "float" in str(constant.dtype) else IntType
+    if count != prod(constant.shape) or not isinstance(scalar, kind) or scalar.size != size:
+        raise damaged(f"function constant {constant.name!r} is not of the type that its metadata states")
 
 
 def initializer(variable: llvm.GlobalVariable, constant: Constant) -> llvm.Value:
     type, numbers = variable.value_type, np.array(constant.value, constant.dtype).ravel()
     bits: list[int] = numbers.view(f"u{numbers.itemsize}").tolist()
-    count = type.count if isinstance(type, VectorType) else 1
-    if len(bits) != count or not isinstance(scalar_of(type), IntType | FloatType):
-        raise damaged(f"function constant {constant.name!r} is not of the type that its metadata states")
     if isinstance(type, VectorType):
         return llvm.ConstantData(type, bits)
     return llvm.ConstantInt(type, bits[0]) if isinstance(type, IntType) else llvm.ConstantFloat(type, bits[0])

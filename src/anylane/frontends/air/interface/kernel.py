@@ -9,15 +9,21 @@ from anylane.bitcode.bitstream import damaged
 from anylane.bitcode.module import Module
 from anylane.frontends.air.interface.constants import read_constants
 from anylane.frontends.air.interface.metadata import Entry, Parameter, Properties
+from anylane.frontends.air.interface.overrides import Overrides
 from anylane.frontends.air.interface.ports import INPUTS, OUTPUTS, Ports
 from anylane.frontends.air.interface.program_scope import read_program_scope
+from anylane.frontends.air.interface.reach import reached_from
 from anylane.frontends.air.interface.resources import Bindings
 from anylane.frontends.air.interface.samplers import Samplers
+from anylane.frontends.air.library import matrices
 from anylane.frontends.air.library.fragments import COUNTS_SAMPLES
 from anylane.frontends.air.library.simd import EXCHANGES
 from anylane.frontends.air.library.table import parse_name
-from anylane.frontends.air.threads import SIMD_WIDTH
+from anylane.frontends.air.threads import SCALAR_BUILTINS, SIMD_WIDTH, VECTOR_BUILTINS
 from anylane.ir import Interface, Size, SystemValue, system_port
+
+_OF_THE_GRID = {"thread_position_in_grid", "threads_per_grid", "threads_per_simdgroup", "thread_execution_width"}
+_COOPERATION = EXCHANGES | {*matrices.TABLE, "simdgroup.barrier", "wg.barrier"}
 
 
 class Kernel:
@@ -55,7 +61,9 @@ class Kernel:
             inputs=(*self.inputs.describe(self.needs, _stated).values(), *self.implied_inputs),
             outputs=tuple(self.outputs.describe(lambda output: True, _stated).values()),
             early_tests=entry.has_early_tests,
+            needs_group_size=entry.stage == "compute" and not _required_size(self.attributes) and self._sees_groups(),
         )
+        self.overrides = Overrides(self.interface.constants)
 
     def needs(self, parameter: Parameter) -> bool:
         """Metal links only the varyings that are read. An input at each sample counts by being there."""
@@ -70,11 +78,21 @@ class Kernel:
         )
         return {each for each in operands if isinstance(each, llvm.Argument)}
 
+    @cached_property
+    def _roles(self) -> set[str]:
+        return {parameter.role for parameter in (*self.parameters, *self.program_scope.values()) if parameter.is_used}
+
+    def _sees_groups(self) -> bool:
+        places = {*VECTOR_BUILTINS, *SCALAR_BUILTINS} - _OF_THE_GRID
+        if not self._roles.isdisjoint(places):
+            return True
+        reached = () if self.stems.isdisjoint(_COOPERATION) else reached_from([self.function])
+        return any(isinstance(each, llvm.Function) and parse_name(each.name).stem in _COOPERATION for each in reached)
+
     def _sees_simd_groups(self) -> bool:
         """A fragment's quad is the same in subgroups of any size."""
-        roles = {parameter.role for parameter in (*self.parameters, *self.program_scope.values()) if parameter.is_used}
         stems = [stem for stem in self.stems & EXCHANGES if self.stage != "fragment" or stem.startswith("simd")]
-        return bool(stems) or "thread_index_in_simdgroup" in roles
+        return bool(stems) or "thread_index_in_simdgroup" in self._roles
 
 
 def _stated(parameter: Parameter, key: str) -> int:

@@ -17,7 +17,6 @@ from anylane.frontends.air.interface.ports import Typed
 from anylane.ir import Access, Constant, Kind, Member, Module, Resource, Shape, Slot, Texel, ops
 from anylane.passes.memory.aliases import replace_resources
 
-DEFAULT_THREADGROUP_BYTES = 4096
 _MAX_CONSTANT_BYTES = 1 << 16
 """A longer array in the constant address space is treated as any other buffer."""
 
@@ -60,9 +59,8 @@ class Bindings:
 
     def _threadgroup_size(self, parameter: Parameter) -> Constant:
         slot, stated = _slot("threadgroup", parameter), parameter.properties.integer("buffer_size")
-        name, default = self._unique_name(parameter, slot), stated or DEFAULT_THREADGROUP_BYTES
-        required = parameter.is_used and not stated
-        return Constant(name, slot=str(slot), dtype="uint32", required=required, value=default)
+        name, required = self._unique_name(parameter, slot), parameter.is_used and not stated
+        return Constant(name, slot=str(slot), dtype="uint32", required=required, value=stated)
 
     def _unique_name(self, parameter: Parameter, slot: Slot) -> str:
         name = resource_name(parameter.name) or str(slot)

@@ -1,0 +1,141 @@
+"""What `emit` leaves to the host, which then sets it, and gets what a launch with those values gives."""
+
+import json
+from functools import partial
+
+import numpy as np
+import pytest
+from support import FIXTURES, assert_valid_wgsl
+from support.air import buffer, kernel
+from support.hosts import on_simulated_gpu, on_vulkan, on_webgpu
+from support.spirv import assert_valid
+
+import anylane as al
+from anylane.ir.text import format_module, parse_module
+
+WITH_PIPELINES = {"webgpu": on_webgpu, "vulkan": on_vulkan}
+HOSTS = WITH_PIPELINES | {
+    "ptx": on_simulated_gpu,
+    "amdgcn": partial(on_simulated_gpu, target="amdgcn", arch="gfx942", wave=64),
+}
+ONE = 1, 1, 1
+
+
+def declared(**constants):
+    """Each is its LLVM type and its Metal type. Their indices count from 7."""
+    lines = [
+        f"@{name} = internal addrspace(2) externally_initialized constant {type} undef"
+        for name, (type, _) in constants.items()
+    ]
+    nodes = [
+        f'!{{ptr addrspace(2) @{name}, !"{metal}", !"{name}", i32 {index}, i1 true}}'
+        for index, (name, (_, metal)) in enumerate(constants.items(), 7)
+    ]
+    lines += [f"!{number} = {node}" for number, node in enumerate(nodes, 50)]
+    return "\n".join([*lines, f"!air.function_constants = !{{{', '.join(f'!{50 + n}' for n in range(len(nodes)))}}}"])
+
+
+TYPES = {
+    "flag": ("i8", "bool"),
+    "small": ("i16", "short"),
+    "whole": ("i32", "int"),
+    "divisor": ("i32", "uint"),
+    "wide": ("i64", "long"),
+    "fraction": ("half", "half"),
+    "pair": ("<2 x float>", "float2"),
+}
+
+
+def storing_constants():
+    lines = []
+    for place, (name, (type, _)) in enumerate(TYPES.items()):
+        lines += [f"%{name} = load {type}, ptr addrspace(2) @{name}"]
+        lines += [f"%to_{name} = getelementptr i64, ptr addrspace(1) %out, i32 {place}"]
+        lines += [f"store {type} %{name}, ptr addrspace(1) %to_{name}"]
+    # With a zero, WGSL would reject these if it took them for override expressions.
+    lines += [
+        "%quotient = udiv i32 100, %divisor",
+        "%square = mul i32 %whole, %whole",
+        "%zero = icmp eq i32 %divisor, 0",
+    ]
+    lines += ["%chosen = select i1 %zero, i32 %square, i32 %quotient"]
+    lines += ["%last = getelementptr i64, ptr addrspace(1) %out, i32 7", "store i32 %chosen, ptr addrspace(1) %last"]
+    return kernel([buffer("out", 0)], "\n".join(lines), globals=declared(**TYPES))
+
+
+@pytest.mark.parametrize("host", HOSTS)
+def test_constants_of_every_type(host):
+    values = {"flag": [True], "small": [-3], "whole": [-70000], "divisor": [0], "fraction": [0.1], "pair": [1.5, -2]}
+    out = np.zeros(8, np.uint64)
+    HOSTS[host](storing_constants(), {"out": out}, values | {"wide": [5, 0xFFFFFFFF]}, ONE)
+    expected = [np.uint8(1), np.int16(-3), np.int32(-70000), np.uint32(0), np.int64(5 - 2**32), np.float16(0.1)]
+    expected += [np.float32([1.5, -2]), np.uint32(70000**2 % 2**32)]
+    assert out.tobytes() == b"".join(each.tobytes().ljust(8, b"\0") for each in expected)
+
+
+def test_the_layout_lists_just_what_is_left():
+    output = storing_constants().specialize({"small": 1, "wide": 2, "fraction": 3, "whole": 4}).emit("wgsl")
+    layout = json.loads(output.layout.to_json())
+    assert [(each["id"], each["name"], each["part"], each["dtype"]) for each in layout["overrides"]] == [
+        (7, "flag", 0, "bool"),
+        (10, "divisor", 0, "uint32"),
+        (13, "pair", 0, "float32"),
+        (18, "pair", 1, "float32"),
+    ]
+    assert (layout["version"], layout["group_size"], layout["default_group_size"]) == (2, [64, 1, 1], True)
+    assert all(each["required"] for each in layout["overrides"])
+    assert [each["name"] for each in layout["constants"] if each["value"] is None] == ["flag", "divisor", "pair"]
+    assert "@id(10) override divisor: u32;" in output.code
+    assert_valid_wgsl(output.code)
+
+
+@pytest.fixture(scope="module")
+def library():
+    return al.load(FIXTURES / "air" / "kernels.ll")
+
+
+@pytest.mark.parametrize("host", HOSTS)
+@pytest.mark.parametrize("biased", [False, True])
+def test_a_constant_switches_an_argument(library, host, biased):
+    arrays = {"x": np.float32([1, 2, 3, 4]), "out": np.zeros(4, np.float32), "bias": np.full(4, 10, np.float32)}
+    arrays |= {"shift": np.zeros(8, np.float32), "step": np.uint64([1])}
+    HOSTS[host](library["scale"], arrays, {"biased": [biased]}, (4, 1, 1))
+    assert arrays["out"].tolist() == list(arrays["x"] + 10 * biased)
+
+
+@pytest.mark.parametrize("host", WITH_PIPELINES)
+@pytest.mark.parametrize(("size", "kept"), [(80, 20), (30, 7)])
+def test_threadgroup_memory_ends_where_the_host_says(library, host, size, kept):
+    data = np.arange(1, 21, dtype=np.int32)
+    HOSTS[host](
+        library["reverse"], {"data": data}, {"tile": [size], "group_size": (20, 1, 1)}, (20, 1, 1), group_size=20
+    )
+    assert data.tolist() == [0] * (20 - kept) + list(range(kept, 0, -1))
+
+
+def test_what_a_target_cannot_leave_open_is_refused(library):
+    with pytest.raises(al.UnsupportedError, match="the size of the threadgroup memory 'tile'"):
+        library["reverse"].emit("ptx")
+    with pytest.raises(al.UnsupportedError, match="depends on biased"):
+        library["scale"].emit("llvm")
+
+
+def test_a_module_with_overrides_is_valid_and_has_a_text_form(library):
+    assert_valid(library["reverse"].emit("spirv").code)
+    output = library["reverse"].emit("wgsl")
+    assert_valid_wgsl(output.code)
+    assert (output.layout.group_size, output.layout.max_group_threads) == ((32, 1, 1), 32)
+    text = library["reverse"].emit("ir").code
+    assert format_module(parse_module(text)) == text
+
+
+def test_a_constant_that_is_an_index_must_be_given():
+    out = (
+        "ptr addrspace(1)",
+        "out",
+        '!"air.buffer", !"air.location_index", ptr addrspace(2) @slot, i32 1, !"air.read_write"',
+    )
+    program = kernel([out], "store i32 1, ptr addrspace(1) %out", globals=declared(slot=("i32", "uint")))
+    with pytest.raises(al.LaunchError, match=r"needs a value for constant slot \(7\)"):
+        program.emit("spirv")
+    assert program.specialize({7: 3}).emit("spirv").layout.bindings[0].binding == 3
