@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -77,13 +77,15 @@ def subscript(b: KernelBuilder, view: View, key: Any) -> View:
     if len(keys) > len(view.shape):
         advice = f"annotate it as al.Array[..., {len(keys)}], or use fewer"
         raise Mistake(f"{len(keys)} indices are too many for {view}; {advice}")
-    kept, start, inside = [], view.start, view.inside
+    kept, start, inside, uncut_start = [], view.start, view.inside, None
     lengths, fills_root = list(view.shape), view.fills_root
     most = view.most if len(keys) < len(view.shape) or keys[-1:] == (Slice(None, None),) else None
     for axis, each in enumerate(keys):
         if isinstance(each, Slice):
             if each != Slice(None, None):
-                first, lengths[axis], count = _within(b, each, view.shape[axis])
+                first, lengths[axis], count, as_written = _within(b, each, view.shape[axis])
+                if as_written and axis == len(view.shape) - 1:
+                    uncut_start = b.add(start, b.mul(as_written, view.strides[axis]))
                 start, fills_root = b.add(start, b.mul(first, view.strides[axis])), False
                 most = count if axis == len(view.shape) - 1 else most
             kept.append(axis)
@@ -94,11 +96,29 @@ def subscript(b: KernelBuilder, view: View, key: Any) -> View:
         start = b.add(start, b.mul(index, view.strides[axis]))
     kept += range(len(keys), len(view.shape))
     shape, strides = (tuple(values[axis] for axis in kept) for values in (lengths, view.strides))
-    return replace(view, shape=shape, strides=strides, start=start, inside=inside, fills_root=fills_root, most=most)
+    return replace(
+        view,
+        shape=shape,
+        strides=strides,
+        start=start,
+        inside=inside,
+        fills_root=fills_root,
+        most=most,
+        uncut_start=uncut_start,
+    )
 
 
-def _within(b: KernelBuilder, ends: Slice, axis: Value) -> tuple[Value, Value, int | None]:
-    """Where a slice starts and how long it is, as in NumPy; and the distance between its ends, if that is fixed."""
+class _Cut(NamedTuple):
+    """A slice of one axis, as NumPy takes it."""
+
+    start: Value
+    length: Value
+    most: int | None = None
+    """The distance between its ends, if that is fixed."""
+    uncut_start: Value | None = None
+
+
+def _within(b: KernelBuilder, ends: Slice, axis: Value) -> _Cut:
     apply, length = partial(whole.apply, b), whole.from_bits(b, axis, whole.LENGTHS)
 
     def given(end: Any, default: Value) -> Value:
@@ -116,14 +136,13 @@ def _within(b: KernelBuilder, ends: Slice, axis: Value) -> tuple[Value, Value, i
     start, stop = given(ends.start, Const(whole.WHOLE, 0)), given(ends.stop, length)
     first = cut(start)
     found = apply(whole.MAX, apply(whole.SUB, cut(stop), first), 0)
-    count = _distance(start, stop)
+    general = _Cut(whole.low_bits(b, first, I32), whole.low_bits(b, found, I32))
     if ends.stop is None and isinstance(start, Const) and start.bits < 0:
-        count = -start.bits
-    elif count is not None and 0 < count < OUTSIDE:
-        # This lets the usual case be seen where the axis is fixed.
-        is_uncut = b.and_(apply(whole.LE, 0, start), apply(whole.LE, start, apply(whole.SUB, length, count)))
-        found = b.select(is_uncut, Const(whole.WHOLE, count), found)
-    return whole.low_bits(b, first, I32), whole.low_bits(b, found, I32), count if count and count > 0 else None
+        return general._replace(most=-start.bits)
+    if not 0 < (count := _distance(start, stop) or 0) < OUTSIDE:
+        return general
+    is_uncut = b.and_(apply(whole.LE, 0, start), apply(whole.LE, start, apply(whole.SUB, length, count)))
+    return _Cut(general.start, b.select(is_uncut, count, general.length), count, whole.low_bits(b, start, I32))
 
 
 def field(view: View, name: str) -> View:

@@ -34,7 +34,7 @@ from anylane.frontends.python.values import (
 )
 from anylane.frontends.python.views import View
 from anylane.frontends.python.widths import whole
-from anylane.ir import F32, F64, FALSE, I1, I32, Builder, Const, Value, ops
+from anylane.ir import F32, F64, FALSE, I1, I32, TRUE, Builder, Const, Value, ops
 from anylane.language import types
 from anylane.language.types import SCALAR_TYPES, Element, ScalarType, bool_, f32, f64, i32, i64, u32, u64
 
@@ -246,8 +246,20 @@ def require_length(b: Builder, value: Any, length: Value) -> None:
 
 
 def require_same(b: Builder, length: Value, other: Value) -> None:
-    advice = "test that the slice ends inside the array, or loop over its elements"
-    whole.check(b, b.eq(length, other), f"the lengths differ, as when the end of an array cuts a slice short; {advice}")
+    def check() -> None:
+        advice = "test that the slice ends inside the array, or loop over its elements"
+        whole.check(b, b.eq(length, other), f"the lengths differ, as when an array's end cuts a slice short; {advice}")
+
+    usual = (length.operands_of(ops.SELECT) or (TRUE, length))[1]
+    tests = [uncut_test(each, usual.bits) for each in (length, other)] if isinstance(usual, Const) else [None]
+    if length != other:
+        b.if_(reduce(b.and_, [test or FALSE for test in tests]), tuple, check)
+
+
+def uncut_test(length: Value, count: int) -> Value | None:
+    """A quick test that usually holds, and only where the length of a slice is `count`."""
+    test, usual, *_ = length.operands_of(ops.SELECT) or (TRUE, length)
+    return test if usual == Const(I32, count) else None
 
 
 def _struct(b: KernelBuilder, value: Any, dtype: np.dtype[np.void]) -> Struct:

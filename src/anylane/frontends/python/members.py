@@ -74,7 +74,9 @@ def _of_array(b: KernelBuilder, view: View, name: str) -> Any:
         "size": lambda: reduce(partial(elementwise.apply, b, operations.MULTIPLY), shape, 1),
         "dtype": lambda: view.element,
         "T": lambda: (
-            replace(view, shape=view.shape[::-1], strides=view.strides[::-1], most=None) if shape[1:] else view
+            replace(view, shape=view.shape[::-1], strides=view.strides[::-1], most=None, uncut_start=None)
+            if shape[1:]
+            else view
         ),
     }
     if name in facts:

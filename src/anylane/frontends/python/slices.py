@@ -12,7 +12,7 @@ from typing import Any
 
 from anylane.frontends.python import arrays
 from anylane.frontends.python.builder import KernelBuilder
-from anylane.frontends.python.conversions import assignable, require_length, require_same
+from anylane.frontends.python.conversions import assignable, require_length, require_same, uncut_test
 from anylane.frontends.python.source import Mistake
 from anylane.frontends.python.values import Scalar, Vector, parts_of, with_parts
 from anylane.frontends.python.views import View
@@ -37,6 +37,8 @@ def _whole(b: KernelBuilder, row: View, count: int) -> tuple[Value, View]:
     assert isinstance(row.element, ScalarType)
     adjacent = row.strides[0] == Const(I32, 1) and row.unit == row.element.itemsize
     place = replace(row, element=types.Vector(row.element, count), shape=(), strides=())
+    if row.uncut_start and (test := uncut_test(row.shape[0], count)):
+        return test if adjacent else FALSE, replace(place, start=row.uncut_start)
     return b.eq(row.shape[0], count) if adjacent else FALSE, place
 
 

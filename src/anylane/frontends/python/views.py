@@ -32,6 +32,8 @@ class View(RunTime):
     which: Value = _ZERO
     most: int | None = None
     """The length of its last axis, if that was sliced to a fixed one, unless the end of the axis cut it short."""
+    uncut_start: Value | None = None
+    """What `start` is if it has not, which takes less to work out."""
 
     @property
     def lanes(self) -> int | None:
@@ -104,4 +106,4 @@ def _numbers(view: View) -> list[Value]:
 def _with_numbers(view: View, numbers: list[Value]) -> View:
     which, start, inside, *axes = numbers
     shape, strides = tuple(axes[: len(view.shape)]), tuple(axes[len(view.shape) :])
-    return replace(view, which=which, start=start, inside=inside, shape=shape, strides=strides)
+    return replace(view, which=which, start=start, inside=inside, shape=shape, strides=strides, uncut_start=None)
