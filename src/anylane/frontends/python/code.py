@@ -20,6 +20,7 @@ from anylane.ir import F32, F64, I64, TRUE, Builder, Location, Module, Value, op
 from anylane.ir.sizes import ROW, round_up
 from anylane.ir.text import format_module
 from anylane.passes.cleanup.dead_code import remove_dead_code
+from anylane.passes.cleanup.outline import outline_expansions
 from anylane.passes.cleanup.steady_values import remove_steady_values
 from anylane.passes.memory.aliases import replace_resources
 
@@ -138,7 +139,7 @@ class _Codes:
         resources = (*module.interface.resources, *(log.resource for log in used if log))
         module = replace(module, interface=replace(module.interface, resources=resources))
         block_size = traced.block_size + (self._prelude.size if self._prelude else 0)
-        return self._shared(Code(_finished(module, block_size), used[0], used[1], self._prelude))
+        return self._shared(Code(_finished(outline_expansions(module), block_size), used[0], used[1], self._prelude))
 
     def _shared(self, code: Code) -> Code:
         """An equal code that is already there, so that a device compiles it once."""

@@ -13,7 +13,7 @@ from anylane.frontends.python.joins import ANYTHING, UNSET, Unusable, flatten, j
 from anylane.frontends.python.messages import Log
 from anylane.frontends.python.source import Mistake, Node, Place, error_at, syntax_of
 from anylane.frontends.python.surroundings import Surroundings
-from anylane.ir import Const, Location, Value
+from anylane.ir import Const, Expansion, Location, Value
 from anylane.language.functions import Definition
 
 T = TypeVar("T")
@@ -54,6 +54,7 @@ class Frame:
         self.b = compilation.b
         self.definition = definition
         self.caller = caller
+        self.within: tuple[Expansion, ...] = (*caller.within, Expansion(definition.name)) if caller else ()
         self.syntax = syntax_of(definition)
         self.node: Node = self.syntax
         self.variables: dict[str, Any] = {**dict.fromkeys(FLAGS, False), RESULT: ANYTHING}
@@ -66,7 +67,7 @@ class Frame:
         """Do some work, with the node as the place of its instructions and of its mistakes."""
         outer, self.node = (self.node, self.b.location), node
         if not self.is_built_in:
-            self.b.location = Location(self.definition.file, node.lineno)
+            self.b.location = Location(self.definition.file, node.lineno, self.within)
             if self.b.location not in self.compilation.places:
                 self.compilation.places[self.b.location] = Place(self.definition, node)
         self.compilation.steps += 1
