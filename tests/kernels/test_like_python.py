@@ -202,6 +202,15 @@ def test_a_counter_that_may_wrap_still_steps_plainly():
     assert f"{following}: i32 = add %k, " in code
 
 
+def test_the_ranges_in_a_deep_nest_of_loops_settle(imported):
+    loops = "".join(
+        f"{'    ' * depth}for _ in range(n):\n{'    ' * depth}    t, u = t + 1, u * 3 % 99 + t\n"
+        for depth in range(1, 17)
+    )
+    module = imported(f"def body(n, out):\n    t = u = 1\n{loops}    out[0] = u // 2\n")
+    assert_like_python(module.body, 1, np.zeros(1, np.int32))
+
+
 def test_subgroups_add_up_python_s_integers(device):
     @al.kernel(group_size=32)
     def add_up(x, out):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import linecache
 import sys
 from collections.abc import Callable
 from types import CodeType, FunctionType
@@ -30,9 +31,7 @@ class Definition:
         self.name = python.__name__
         self.file = python.__code__.co_filename
         self.signature = inspect.signature(python, follow_wrapped=False)
-        self.lines: list[str] | None = (
-            caller.lines if caller and caller.file == self.file else _source_lines(python.__code__)
-        )
+        self.lines: list[str] | None = caller.lines if caller and caller.file == self.file else _source_lines(python)
         postponed = any(isinstance(each, str) for each in python.__annotations__.values())
         self._scope = _defining_scope(python.__code__) if postponed else {}
         self._scope |= {each.__name__: each for each in getattr(python, "__type_params__", ())}
@@ -64,13 +63,12 @@ def found_by_name(named: Any) -> object:
     return found
 
 
-def _source_lines(code: CodeType) -> list[str] | None:
+def _source_lines(python: FunctionType) -> list[str] | None:
+    code = python.__code__
     if code.co_filename == "<string>" and sys.argv[:1] == ["-c"]:
         return sys.orig_argv[-len(sys.argv)].splitlines(keepends=True)
-    try:
-        return inspect.findsource(code)[0]
-    except OSError:
-        return None
+    linecache.checkcache(code.co_filename)
+    return linecache.getlines(code.co_filename, python.__globals__) or None
 
 
 def _defining_scope(code: CodeType) -> dict[str, Any]:

@@ -8,6 +8,7 @@ grow without end that way, so what one iteration adds to it is tracked too, and 
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Collection, Mapping
 from functools import reduce
 from typing import NamedTuple
@@ -18,6 +19,8 @@ from anylane.ir import FALSE, TRUE, Const, Inst, Module, Region, Undef, Value, o
 from anylane.language import subgroup
 
 _THRESHOLDS = (0, 2**15, 2**25, 2**31 - 1, 2**32 - 1, 2**63 - 1, 2**64 - 1, math.inf)
+_PATIENCE = 64
+"""The walks of one loop after which what still grows is given up on. Each loop around it would multiply them."""
 _ZERO = Span(0, 0)
 _TESTS = (whole.LT, whole.LE, whole.EQ)
 
@@ -51,6 +54,7 @@ class Ranges:
         self._narrowed: list[tuple[Value, Span]] = []
         self._drift: dict[Value, Drift] = {}
         self._jumps: dict[ops.Op, list[list[_Passed]]] = {}
+        self._walks: Counter[Region] = Counter()
         self._visit(module.entry.region)
 
     def _of(self, value: Value) -> Span:
@@ -213,9 +217,11 @@ class Ranges:
             needed, totals = self._walk(region, first, guess)
             if all(needed[each].within(span) for each, span in guess.items()):
                 break
+            if self._walks[region] > _PATIENCE:
+                needed, totals = {each: _endless(span, needed[each]) for each, span in guess.items()}, {}
             guess = {each: _grown(span, needed[each], totals.get(each), rounds) for each, span in guess.items()}
             rounds += 1
-        if needed != guess:
+        if needed != guess and self._walks[region] <= _PATIENCE:
             self._walk(region, first, needed)
         steps = self._steps(region, first)
         paths = [[_from_outside(passed, first, steps) for passed in path] for path in self._jumps[ops.BREAK]]
@@ -227,6 +233,7 @@ class Ranges:
     ) -> tuple[dict[Value, Span], dict[Value, Span]]:
         """If the parameters have these spans: the spans that they then need, and those of the totals among them."""
         self._jumps, mark = {ops.BREAK: [], ops.CONTINUE: []}, len(self._narrowed)
+        self._walks[region] += 1
         for parameter, span in guess.items():
             self._define(parameter, span, {parameter: _ZERO})
         self._visit(region)
@@ -275,6 +282,10 @@ def _from_outside(passed: _Passed, first: Mapping[Value, _Passed], steps: Mappin
             here = spans.add(gone, steps[parameter])
             drift |= {base: spans.add(before, here) for base, before in first[parameter].drift.items()}
     return _Passed(passed.span, drift)
+
+
+def _endless(span: Span, needed: Span) -> Span:
+    return Span(-math.inf if needed.low < span.low else span.low, math.inf if needed.high > span.high else span.high)
 
 
 def _grown(span: Span, needed: Span, total: Span | None, rounds: int) -> Span:
