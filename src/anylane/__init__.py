@@ -12,8 +12,16 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from anylane import testing as testing
     from anylane.api.batch import Batch as Batch, translate_all as translate_all
-    from anylane.api.device_arrays import DeviceArray as DeviceArray, to_device as to_device
+    from anylane.api.binding.binder import Arguments as Arguments
+    from anylane.api.device_arrays import (
+        DeviceArray as DeviceArray,
+        empty as empty,
+        full as full,
+        to_device as to_device,
+        zeros as zeros,
+    )
     from anylane.api.devices import devices as devices
+    from anylane.api.graph import Graph as Graph, record as record
     from anylane.api.graphics.renderer import Renderer as Renderer
     from anylane.api.kernels import Kernel as Kernel, kernel as kernel
     from anylane.api.library import Library as Library, load as load
@@ -45,8 +53,10 @@ if TYPE_CHECKING:
 # Each part is imported when it is first used. Any other public name is the kernel language's.
 _NAMES_BY_MODULE = {
     "api.batch": "Batch translate_all",
-    "api.device_arrays": "DeviceArray to_device",
+    "api.binding.binder": "Arguments",
+    "api.device_arrays": "DeviceArray empty full to_device zeros",
     "api.devices": "devices",
+    "api.graph": "Graph record",
     "api.graphics.renderer": "Renderer",
     "api.kernels": "Kernel kernel",
     "api.library": "Library load",

@@ -6,25 +6,10 @@ import weakref
 import ml_dtypes
 import numpy as np
 import pytest
-from support import DEVICES, load_fixture, need_device
-from support.simulated_gpu import simulated_gpu
+from support import load_fixture
 
 import anylane as al
 from anylane.runtime import dlpack
-
-
-@pytest.fixture
-def driver():
-    with simulated_gpu() as api:
-        yield api
-
-
-@pytest.fixture(params=[*DEVICES, "simulated"])
-def place(request):
-    if request.param != "simulated":
-        return need_device(request.param)
-    request.getfixturevalue("driver")
-    return "cuda"
 
 
 def scale(source, result, device, threads=5):

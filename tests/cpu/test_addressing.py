@@ -15,7 +15,7 @@ from anylane.backends.llvm import emit
 from anylane.backends.llvm.machine import host_machine
 from anylane.backends.llvm.simd import write_kernel
 from anylane.ir import I8, I16, I32, I64, Access, Builder, Builtin, Const, Fence, ops
-from anylane.runtime import Grid
+from anylane.runtime.commands import Grid
 
 SHAPES = [(64, 1, 1), (16, 4, 1), (8, 8, 1), (4, 4, 4), (24, 2, 1), (10, 3, 1)]
 NUMBERS = [0, 1, 2, 3, 4, 5, 7, 8, 15, 16, 31, 32, 37, 64, 100, 255, 1023, -1, -3, -20, 2**31 - 9, 2**31]

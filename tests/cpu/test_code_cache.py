@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from anylane.runtime.shared.code_cache import cached
+from anylane.runtime.cache import cached
 
 
 @pytest.fixture(autouse=True)

@@ -14,7 +14,7 @@ from support import FIXTURES
 from support.ir import as_module, run
 
 import anylane as al
-from anylane.runtime import Grid
+from anylane.runtime.commands import Grid
 from anylane.runtime.cpu import open_device
 
 COUNT_VISITS = """

@@ -7,13 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from anylane.runtime.shared import kept
 from support import FIXTURES, load_fixture
 from support.air import buffer, kernel
 
 import anylane as al
 from anylane.ir import Module
 from anylane.runtime.cpu.jit import LoadedFunction
-from anylane.runtime.shared import kept
 
 THREADS = 6
 

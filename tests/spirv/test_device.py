@@ -13,7 +13,7 @@ from support.differential import DEVICES
 from support.ir import as_module, run
 
 import anylane as al
-from anylane.runtime import Grid
+from anylane.runtime.commands import Grid
 from anylane.runtime.vulkan import open_device
 
 COPY = """

@@ -5,11 +5,17 @@ from importlib import import_module
 
 import numpy as np
 
+from anylane.api.binding.detours import Detours
+from anylane.api.binding.memory import MemoryRules
+from anylane.errors import CheckError
 from anylane.ir import I1, I8, Access, Builder, Builtin, Interface, Kind, Module, Resource, Root, Slot, Type
 from anylane.ir.builder import as_values
 from anylane.ir.text import parse_module
 from anylane.ir.verify import verify
-from anylane.runtime import Grid
+from anylane.runtime.arrays import Buffer
+from anylane.runtime.code import Code
+from anylane.runtime.commands import Grid, Launch
+from anylane.runtime.textures import Texture, image_of
 
 _GROUP_SIZE = (64, 1, 1)
 
@@ -18,9 +24,13 @@ def _three(size):
     return (*np.atleast_1d(size).tolist(), 1, 1)[:3]
 
 
-def _elements(value):
-    elements = value if isinstance(value, list) else [value]
-    return [item.reshape(-1, copy=False).view(np.uint8) if isinstance(item, np.ndarray) else item for item in elements]
+def _elements(resource, value):
+    def element(item):
+        if isinstance(item, Texture):
+            return image_of(item, resource)
+        return Buffer(item.reshape(-1, copy=False)) if isinstance(item, np.ndarray) else item
+
+    return [element(item) for item in (value if isinstance(value, list) else [value])]
 
 
 def as_module(program):
@@ -41,10 +51,17 @@ def run(program, arguments, *, threads=None, groups=1, device="check", fast_math
     if threads is None:
         threads = [count * size for count, size in zip(_three(groups), module.group_size, strict=True)]
     counts = tuple(-(-count // size) for count, size in zip(_three(threads), module.group_size, strict=True))
-    bound = {resource.name: _elements(arguments.get(resource.name)) for resource in module.interface.resources}
     opened = import_module(f"anylane.runtime.{device}").open_device() if isinstance(device, str) else device
-    executable = opened.prepare(module, fast_math)
-    return list(executable.run(bound, Grid(counts, _three(threads))))
+    detours = Detours(opened)
+    bound = {each.name: _elements(each, arguments.get(each.name)) for each in module.interface.resources}
+    overlaps = MemoryRules(module.interface, module.written, opened.name).arrange(bound, detours)
+    is_cut = any(count % size for count, size in zip(_three(threads), module.group_size, strict=True))
+    launch = Launch(opened.load(Code.of(module), is_cut, fast_math), bound, Grid(counts, _three(threads)), overlaps)
+    try:
+        opened.run(detours.around(launch))
+    except CheckError as error:
+        return list(error.findings)
+    return []
 
 
 def buffer(name, number=0, writable=True, **fields):

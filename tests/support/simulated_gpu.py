@@ -84,6 +84,7 @@ class MockDriver:
         real = pytest.importorskip("cuda.bindings.driver")
         self.CUresult, self.CUdevice_attribute = real.CUresult, real.CUdevice_attribute
         self.CUfunction_attribute = real.CUfunction_attribute
+        self.CUstream_flags, self.CUstreamCaptureMode = real.CUstream_flags, real.CUstreamCaptureMode
         self._attributes = {"MAJOR": capability[0], "MINOR": capability[1], "OPTIN": 99 << 10}
         self._wave, self._memory = wave, memory
         self.contexts, self.calls, self.allocations, self.modules = [], [], {}, []
@@ -156,9 +157,41 @@ class MockDriver:
         self._check_range(device, size)
         ctypes.memmove(host, device, size)
 
-    def _cuMemcpyDtoD(self, destination, source, size):
-        self._check_range(source, size)
-        self._cuMemcpyHtoD(destination, source, size)
+    def _cuMemsetD8(self, device, value, size):
+        self._check_range(device, size)
+        ctypes.memset(device, value, size)
+
+    def _cuMemcpyDtoDAsync(self, destination, source, size, stream):
+        _enqueue(stream, lambda: ctypes.memmove(destination, source, size))
+
+    def _cuStreamCreate(self, flags):
+        assert flags == self.CUstream_flags.CU_STREAM_NON_BLOCKING
+        return {"captured": None}
+
+    def _cuStreamDestroy(self, stream):
+        assert stream.pop("captured") is None
+
+    def _cuStreamBeginCapture(self, stream, mode):
+        assert stream["captured"] is None and isinstance(mode, self.CUstreamCaptureMode)
+        stream["captured"] = []
+
+    def _cuStreamEndCapture(self, stream):
+        graph, stream["captured"] = stream["captured"], None
+        return graph
+
+    def _cuGraphInstantiate(self, graph, flags):
+        assert flags == 0
+        return [*graph]
+
+    def _cuGraphLaunch(self, executable, stream):
+        assert executable, "it has been destroyed"
+        for work in executable:
+            _enqueue(stream, work)
+
+    def _cuGraphDestroy(self, graph):
+        graph.clear()
+
+    _cuGraphExecDestroy = _cuGraphDestroy
 
     def _cuModuleLoadData(self, image):
         assert image.endswith(b"\0")
@@ -171,6 +204,7 @@ class MockDriver:
     def _cuModuleGetFunction(self, module, name):
         _simulator()
         module["code"] = LoadedFunction(_compile(module["text"]), name.decode())
+        module["parameter_size"] = int(re.search(r"by(?:val|ref)\(\[(\d+) x i8\]", module["text"])[1])
         return module
 
     def _cuFuncSetAttribute(self, function, attribute, value):
@@ -181,9 +215,22 @@ class MockDriver:
     def _cuLaunchKernel(self, function, x, y, z, width, height, depth, shared, stream, parameters, extra):
         assert min(x, y, z) > 0 and max(y, z) <= 65535 and width <= 1024 and (height, depth, extra) == (1, 1, 0)
         assert shared <= function["most_shared"] and bool(shared) == ("@shared = external" in function["text"])
-        entry, block = ctypes.c_void_p(function["code"].address), ctypes.c_void_p.from_address(parameters)
-        fault = _simulator().simulate(entry, block, (ctypes.c_uint32 * 3)(x, y, z), width, self._wave)
-        assert not fault, _FAULTS[fault]
+        block = ctypes.string_at(ctypes.c_void_p.from_address(parameters).value, function["parameter_size"])
+
+        def simulate():
+            entry = ctypes.c_void_p(function["code"].address)
+            fault = _simulator().simulate(entry, block, (ctypes.c_uint32 * 3)(x, y, z), width, self._wave)
+            assert not fault, _FAULTS[fault]
+
+        _enqueue(stream, simulate)
+
+
+def _enqueue(stream, work):
+    """Only the default stream runs anything."""
+    if stream == 0:
+        work()
+    else:
+        stream["captured"].append(work)
 
 
 class _Status(Exception):
@@ -198,7 +245,8 @@ def simulated_gpu(amd_arch=None, **options):
     if amd_arch:
         device.architecture = amd(amd_arch)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(kernel, "compile_cached", lambda text, architecture: text.encode())
+        patch.setattr(kernel, "assemble", lambda text, architecture: text.encode())
+        patch.setattr(kernel, "toolchain", lambda: "simulator")
         patch.setattr(cuda, "open_device", lambda: device)
         patch.setitem(devices._opened, "cuda", device)
         yield api

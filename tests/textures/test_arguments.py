@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from anylane.runtime.shared.host_textures import bind_textures
 
 from anylane.errors import LaunchError
 from anylane.ir import Builder, Interface, Kind, Module, Resource, Shape, Slot, Texel
-from anylane.runtime.shared.host_textures import bind_textures
 from anylane.runtime.textures import Sampler, Texture, image_of
 
 PICTURE = Resource("picture", Kind.TEXTURE, Slot("t", 0), texel=Texel("float32", 4), shape=Shape.D2)

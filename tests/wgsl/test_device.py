@@ -7,7 +7,7 @@ from support.wgsl import program
 
 import anylane as al
 from anylane.backends.wgsl.capabilities import with_standard_names
-from anylane.runtime import Grid
+from anylane.runtime.commands import Grid
 from anylane.runtime.webgpu import open_device
 
 COUNT = "buffer @out u0 writable; entry @main { %i = builtin global_id.x; store @out[%i * 4], %i }"

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from anylane.runtime.shared.host_textures import BoundTextures
 from support.wgsl import emitted, on_both
 
 import anylane as al
-from anylane.runtime.shared.host_textures import BoundTextures
 from anylane.runtime.webgpu import shader as webgpu_shader
 
 FLOATS = 'texel={"component": "float32", "channels": 4}'

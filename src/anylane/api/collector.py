@@ -1,10 +1,18 @@
-"""Keeps Python's cyclic garbage collector out of a translation."""
+"""What goes round a translation."""
 
 from __future__ import annotations
 
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from anylane.api.files import Naming
+
+
+@contextmanager
+def compiling(label: str) -> Iterator[None]:
+    with Naming(label), collector_paused():
+        yield
 
 
 @contextmanager

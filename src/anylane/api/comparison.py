@@ -10,13 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from anylane.api.binding.arguments import Args
+from anylane.api.binding.binder import Args, Arguments
 from anylane.api.binding.keys import places_of
 from anylane.api.device_arrays import DeviceArray, in_place
 from anylane.api.devices import devices
+from anylane.api.graph import refuse_recording
 from anylane.api.program import Program
 from anylane.errors import CheckError, DeviceError, Finding, LaunchError, UnsupportedError
-from anylane.runtime.textures import Texture
+from anylane.runtime.arrays import view_of_copy
+from anylane.runtime.memory import Bytes, Memory
+from anylane.runtime.textures import Texture, with_levels
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -79,6 +82,7 @@ class Comparison:
 
 def compare(work: Callable[[str], Run], chosen: Sequence[str] | None, tolerance: Tolerance) -> Comparison:
     """Without `chosen` devices, all at hand that can do the work take part. The reference is `check`, or the first."""
+    refuse_recording("compare results")
     runs, refusals = {}, {}
     for device in sorted(devices() if chosen is None else dict.fromkeys(chosen), key=_REFERENCE.__ne__):
         try:
@@ -147,15 +151,18 @@ def launcher(program: Program, args: Args, **options: Any) -> Callable[[str], Ru
     return launch
 
 
-def _on_host(value: object, copies: dict[int, NDArray[Any]]) -> object:
+def _on_host(value: object, copies: dict[Memory, Bytes]) -> Any:
     if isinstance(value, Mapping):
-        return {key: _on_host(each, copies) for key, each in value.items()}
+        table = Arguments if isinstance(value, Arguments) else dict
+        return table({key: _on_host(each, copies) for key, each in value.items()})
+    if isinstance(value, Texture) and value.device:
+        return with_levels(value, [_on_host(level, copies) for level in value.levels])
     if isinstance(value, list | tuple):
         items = [_on_host(each, copies) for each in value]
         return value if all(map(operator.is_, items, value)) else items
     if isinstance(value, np.ndarray) or (array := in_place(value)) is None:
         return value
-    return copies.setdefault(id(value), array.numpy()) if isinstance(array, DeviceArray) else array
+    return view_of_copy(array, copies) if isinstance(array, DeviceArray) else array
 
 
 def _arrays_in(name: str, value: object) -> Iterator[tuple[str, NDArray[Any]]]:

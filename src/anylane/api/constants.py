@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any, TypeVar
 
-from anylane.api.binding.arguments import Args
 from anylane.api.binding.constant_buffers import as_numbers
 from anylane.api.binding.keys import Key
 from anylane.errors import LaunchError
@@ -34,28 +34,32 @@ def checked(program: str, interface: Interface, given: Mapping[Key, object]) -> 
         if key not in known:
             advice = suggest(str(key), [constant.name for constant in interface.constants])
             raise LaunchError(f"{program} has no constant {key!r}; {advice}")
-        constant = known[key]
-        if constant.dtype:
-            value = as_numbers(value, constant.dtype, constant.shape, str(constant)).tolist()
-        values[constant.name] = value
+        values[known[key].name] = constant_value(known[key], value)
     return values
 
 
-def take_sizes(interface: Interface, args: Args) -> tuple[dict[Key, object], Args]:
-    """Parts a launch's arguments into the sizes of threadgroup memory and the rest."""
-    if not isinstance(args, Mapping):
-        return {}, args
-    keys = {key for constant in interface.constants if constant.slot for key in (constant.name, constant.slot)}
-    return {key: args[key] for key in args if key in keys}, {key: args[key] for key in args if key not in keys}
+def constant_value(constant: Constant, value: object) -> object:
+    if not constant.dtype:
+        return value
+    convert = _whole_number if isinstance(value, int) else _as_python
+    return convert(value, constant.dtype, constant.shape, str(constant))
 
 
-def require_all(program: str, interface: Interface) -> None:
-    """`interface` is that of the built module, which says what was given."""
+def _as_python(value: object, dtype: str, shape: tuple[int, ...], holder: str) -> object:
+    return as_numbers(value, dtype, shape, holder).tolist()
+
+
+_whole_number = lru_cache(maxsize=1024)(_as_python)
+"""A host may ask for its constants at every launch."""
+
+
+def require_all(program: str, interface: Interface, sizes: bool = True) -> None:
+    """`interface` is that of the built module, which says what was given. `sizes` are those of threadgroup memory."""
     unset = [constant for constant in interface.constants if constant.required and not constant.given]
     if values := [constant for constant in unset if not constant.slot]:
         example = f"specialize({{{values[0].index}: {values[0].value!r}, ...}})"
         raise LaunchError(f"{program} needs a value for {listing(values)}; call {example} first")
-    if unset:
+    if unset and sizes:
         raise LaunchError(f"{program} needs the size of {listing(unset)}; pass {unset[0].slot!r}: BYTES among the args")
 
 

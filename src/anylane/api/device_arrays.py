@@ -2,88 +2,95 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+import operator
+from collections.abc import Sequence
+from itertools import accumulate
 from math import prod
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, cast, overload
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from anylane.api.devices import open_device
+from anylane.api.graph import recording, refuse_recording, submit
 from anylane.errors import LaunchError
 from anylane.runtime import dlpack
-from anylane.runtime.resident import HasMemory, HostMemory, Memory
+from anylane.runtime.arrays import BYTE, Array, Buffer, Lease, Resident, broadcast, fetch, host_bytes, on_host
+from anylane.runtime.commands import Copy
+from anylane.runtime.memory import HostMemory, Memory, address_of
+from anylane.runtime.textures import Texture, placed
 
 if TYPE_CHECKING:
     from anylane.runtime.cuda.device import CudaDevice
 
-_BYTE = np.dtype(np.uint8)
+Shape = int | Sequence[int]
+
 _LEGACY_STREAM = 1
 """DLPack's name for CUDA's default stream."""
 
 
-class DeviceArray:
-    """An array in the memory of one device. `to_device` makes one. Its attributes mean what NumPy's do."""
-
-    def __init__(
-        self, memory: Memory, dtype: np.dtype[Any], shape: tuple[int, ...], strides: tuple[int, ...], offset: int = 0
-    ) -> None:
-        self._memory, self._offset = memory, offset
-        self.dtype, self.shape, self.strides = dtype, shape, strides
-
-    @property
-    def device(self) -> str:
-        return self._memory.device
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return prod(self.shape)
-
-    @property
-    def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
+class DeviceArray(Resident):
+    """An array in the memory of one device. Its attributes and its views mean what NumPy's do."""
 
     def numpy(self) -> NDArray[Any]:
         """A copy on the host."""
-        return np.asarray(self._view_of(self._memory.read()), order="C")
+        refuse_recording("give a result yet")
+        return fetch(self)
 
-    def assign(self, values: ArrayLike) -> None:
+    def assign(self, values: ArrayLike | DeviceArray) -> None:
         """Overwrite the elements, as `array[...] = values` would."""
-        if not self._memory.writable:
+        target = Buffer(self)
+        if not target.writable:
             raise LaunchError("the array is read-only; assign to a copy")
-        has_gaps = self.nbytes != self._memory.size
-        data = self._memory.read() if has_gaps else np.empty(self.nbytes, _BYTE)
+        source = self._source_for(values)
+        if source.overlaps(target):
+            spare = empty(self.shape, self.dtype, device=self.device)
+            submit(open_device(self.device), [Copy(Buffer(spare), source), Copy(target, Buffer(spare))])
+        elif source.is_on_host and target.is_dense and not recording.get():
+            _write(self, cast(NDArray[Any], on_host(source.array)))
+        else:
+            submit(open_device(self.device), [Copy(target, source)])
+
+    def _source_for(self, values: object) -> Buffer:
+        """The values in this array's dtype and shape. An array that has the dtype is used where it is."""
+        array = array_in(values)
+        if array is not None and (array.dtype != self.dtype or not _is_within_reach(array, self.device)):
+            refuse_recording(f"convert {array.dtype} or change its device", f"give {self.dtype} on {self.device}")
+            values, array = fetch(array), None
         try:
-            self._view_of(data)[...] = values
+            if array is None:
+                array = np.empty(np.shape(np.asarray(values, self.dtype)), self.dtype)
+                array[...] = values
+            return Buffer(broadcast(array, self.shape))
         except (ValueError, TypeError, OverflowError) as error:
             raise LaunchError(f"these values do not fit {self!r} ({error}); give some of its shape and type") from None
-        self._memory.write(data)
 
     def copy(self) -> DeviceArray:
-        """Another array on the same device."""
-        memory = self._memory.copy() or _memory_with(self._memory.read(), self.device)
-        return DeviceArray(memory, self.dtype, self.shape, self.strides, self._offset)
+        """Another array on the same device, in C order."""
+        other = empty(self.shape, self.dtype, device=self.device)
+        other.assign(self)
+        return other
 
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("an array without dimensions has no length")
-        return self.shape[0]
+    def __setitem__(self, key: Any, values: ArrayLike | DeviceArray) -> None:
+        self[key].assign(values)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise ValueError("a DeviceArray becomes a NumPy array only as a copy")
         return np.asarray(self.numpy(), dtype)
 
-    def __repr__(self) -> str:
-        return f"<DeviceArray {self.dtype}{list(self.shape)} on {self.device}>"
+    def __bool__(self) -> bool:
+        return bool(self.numpy())
+
+    def __int__(self) -> int:
+        return int(self.numpy())
+
+    def __float__(self) -> float:
+        return float(self.numpy())
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return self._memory.dlpack_device()
+        return self._lease.held().dlpack_device()
 
     def __dlpack__(
         self,
@@ -94,49 +101,113 @@ class DeviceArray:
         copy: bool | None = None,
     ) -> object:
         """Every launch has finished when it returns, so the array is ready for any `stream`."""
+        refuse_recording("give a result yet")
         place = self.__dlpack_device__()
         if dl_device not in (None, place):
             raise BufferError(f"the array is on {self.device}; take array.numpy() to move it")
-        memory = (self.copy() if copy else self)._memory
-        start = memory.lend() + self._offset
-        view = dlpack.view_at(start, self.shape, self.strides, self.dtype, memory, memory.writable)
+        array = self.copy() if copy else self
+        memory = array._lease.held()
+        start = memory.lend() + array._layout.offset
+        view = dlpack.view_at(start, array.shape, array.strides, array.dtype, memory, memory.writable)
         return dlpack.give(view, place, max_version)
 
-    @cached_property
-    def _is_contiguous(self) -> bool:
-        return dlpack.view_at(1, self.shape, self.strides, self.dtype, None, writable=False).flags.c_contiguous
 
-    def _view_of(self, data: NDArray[np.uint8]) -> NDArray[Any]:
-        return np.ndarray(self.shape, self.dtype, data, self._offset, self.strides if self.size else None)
+def empty(shape: Shape, dtype: DTypeLike = np.float32, device: str = "cpu") -> DeviceArray:
+    """A new array on a device, which is to be filled. It holds nothing from before."""
+    return zeros(shape, dtype, device=device)
 
 
-def to_device(array: object, device: str) -> DeviceArray:
-    """Put an array on a device. A tensor with DLPack that is there already is shared; anything else is copied."""
+def zeros(shape: Shape, dtype: DTypeLike = np.float32, device: str = "cpu") -> DeviceArray:
+    """A new array of zeros on a device."""
+    (array,) = _allocate([(_checked_dtype(dtype), _checked_shape(shape))], device)
+    array._lease.held().clear()
+    return array
+
+
+def full(shape: Shape, value: ArrayLike, dtype: DTypeLike | None = None, device: str = "cpu") -> DeviceArray:
+    """A new array on a device, filled with a value. A Python number gives it 32 bits, unless `dtype` says otherwise."""
+    if dtype is None:
+        dtype = {int: np.int32, float: np.float32}.get(type(value)) or np.asarray(value).dtype
+    (array,) = _allocate([(_checked_dtype(dtype), _checked_shape(shape))], device)
+    _write(array, fetch(array._source_for(value).array))
+    return array
+
+
+@overload
+def to_device(array: Texture, device: str) -> Texture: ...  # type: ignore[overload-overlap]
+@overload
+def to_device(array: object, device: str) -> DeviceArray: ...
+def to_device(array: object, device: str) -> DeviceArray | Texture:
+    """Put an array or a texture on a device. One that is there already is shared; anything else is copied."""
     open_device(device)
-    if not isinstance(array, np.ndarray) and (shared := share(array)) is not None:
-        if isinstance(shared, DeviceArray) and shared.device == device:
-            return shared
-        array = shared
+    if isinstance(array, Texture):
+        return array if array.device == device else placed(array, lambda levels: _uploaded(levels, device))
+    if not isinstance(array, np.ndarray) and (shared := _shared(array)) is not None:
+        return shared if shared.device == device else _uploaded([shared], device)[0]
     try:
-        host = np.asarray(array, order="C")
+        host = np.asarray(array)
     except ValueError as error:
         raise LaunchError(f"these values are no array ({error}); pass a NumPy array") from None
-    if host.dtype.hasobject:
+    return _uploaded([host], device)[0]
+
+
+def _uploaded(arrays: Sequence[Array], device: str) -> list[DeviceArray]:
+    copies = _allocate([(_checked_dtype(each.dtype), each.shape) for each in arrays], device)
+    for copy, array in zip(copies, arrays, strict=True):
+        _write(copy, np.asarray(array))
+    return copies
+
+
+def _allocate(kinds: Sequence[tuple[np.dtype[Any], tuple[int, ...]]], device: str) -> list[DeviceArray]:
+    """Arrays that follow each other in one memory."""
+    *starts, size = accumulate((dtype.itemsize * prod(shape) for dtype, shape in kinds), initial=0)
+    if size >= 1 << 48:
+        raise LaunchError(f"no device has room for {size} bytes; check the shape")
+    lease = Lease(open_device(device).allocate(size))
+    return [DeviceArray._over(lease, *kind, None, start) for kind, start in zip(kinds, starts, strict=True)]
+
+
+def _write(dense: DeviceArray, values: NDArray[Any]) -> None:
+    if dense.size:
+        dense._lease.held().write(dense._layout.low, np.ascontiguousarray(values).reshape(-1).view(BYTE))
+
+
+def _checked_dtype(given: DTypeLike) -> np.dtype[Any]:
+    try:
+        dtype = np.dtype(given)
+    except TypeError:
+        raise LaunchError(f"{given!r} is no dtype; give one such as np.float32") from None
+    if dtype.hasobject:
         raise LaunchError("the array holds Python objects; give it a numeric dtype")
-    return DeviceArray(_memory_with(host.reshape(-1).view(_BYTE), device), host.dtype, host.shape, host.strides)
+    return dtype
 
 
-def _memory_with(data: NDArray[np.uint8], name: str) -> Memory:
-    device = open_device(name)
-    if not isinstance(device, HasMemory):
-        return HostMemory(name, data.copy())
-    memory = device.allocate(data.size)
-    memory.write(data)
-    return memory
+def _checked_shape(given: Any) -> tuple[int, ...]:
+    try:
+        shape = tuple(map(operator.index, given if isinstance(given, Sequence) else (given,)))
+        if min(shape, default=0) >= 0:
+            return shape
+    except TypeError:
+        pass
+    raise LaunchError(f"a shape is a length or a tuple of lengths, not {given!r}")
 
 
-def share(value: Any) -> DeviceArray | None:
-    """A `DeviceArray` or a tensor with DLPack, without a copy; None for any other value."""
+def _is_within_reach(array: Array, device: str) -> bool:
+    return isinstance(array, np.ndarray) or array.device == device or on_host(array) is not None
+
+
+def array_in(value: object) -> Array | None:
+    """A NumPy array, a `DeviceArray` or a tensor with DLPack, without a copy; None for any other value."""
+    return np.asarray(value) if isinstance(value, np.ndarray) else _shared(value)
+
+
+def in_place(value: object) -> NDArray[Any] | DeviceArray | None:
+    """Like `array_in`, but all that is in the host's memory comes as a NumPy view of it."""
+    array: Any = array_in(value)
+    return array if array is None or (hosted := on_host(array)) is None else hosted
+
+
+def _shared(value: Any) -> DeviceArray | None:
     if isinstance(value, DeviceArray):
         return value
     if not hasattr(value, "__dlpack__"):
@@ -149,25 +220,9 @@ def share(value: Any) -> DeviceArray | None:
         view = dlpack.take(value, _LEGACY_STREAM if on_gpu else None)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise LaunchError(f"DLPack cannot share this array ({error}); pass a plain array") from None
-    low, high = byte_bounds(view) if view.size else (view.ctypes.data, view.ctypes.data)
+    low, high = byte_bounds(view) if view.size else (address_of(view),) * 2
     if on_gpu:
         memory: Memory = cast("CudaDevice", open_device("cuda")).borrow(low, high - low, view, view.flags.writeable)
     else:
-        memory = HostMemory("cpu", dlpack.view_at(low, (high - low,), (1,), _BYTE, view, view.flags.writeable))
-    return DeviceArray(memory, view.dtype, view.shape, view.strides, view.ctypes.data - low)
-
-
-def in_place(value: object) -> NDArray[Any] | DeviceArray | None:
-    """Like `share`, but what is in the host's memory comes as a NumPy view of it."""
-    array = share(value)
-    return array._view_of(array._memory.data) if array is not None and isinstance(array._memory, HostMemory) else array
-
-
-def span_of(array: DeviceArray) -> tuple[DeviceArray, int]:
-    """The bytes from an array's lowest address to its highest, and how far into them its first element is."""
-    return DeviceArray(array._memory, _BYTE, (array._memory.size,), (1,)), array._offset
-
-
-def memory_of(array: DeviceArray) -> Memory | None:
-    """The memory that holds exactly the elements, in order; None if the array is not C-contiguous."""
-    return array._memory if array._is_contiguous else None
+        memory = HostMemory("cpu", host_bytes(low, high, view, view.flags.writeable))
+    return DeviceArray._over(Lease(memory), view.dtype, view.shape, view.strides, address_of(view) - low)

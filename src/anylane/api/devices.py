@@ -28,12 +28,15 @@ if hasattr(os, "register_at_fork"):
 
 
 def open_device(name: str) -> Device:
-    if name not in DEVICES:
+    try:
+        return _opened[name]
+    except (KeyError, TypeError):
+        pass
+    if not isinstance(name, str) or name not in DEVICES:
         raise DeviceError(f"there is no device {name!r}; {suggest(str(name), DEVICES)}")
-    if name not in _opened:
-        with _opening:
-            if name not in _opened:
-                _opened[name] = importlib.import_module(DEVICES[name]).open_device()
+    with _opening:
+        if name not in _opened:
+            _opened[name] = importlib.import_module(DEVICES[name]).open_device()
     return _opened[name]
 
 

@@ -4,30 +4,31 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Collection, Hashable, Iterable, Mapping
-from dataclasses import replace
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from anylane.api import targets
-from anylane.api.binding.arguments import Args, Binder
+from anylane.api.binding.binder import Args
 from anylane.api.binding.keys import Key, describe, places_of, unknown_key
-from anylane.api.binding.shortcut import Shortcut
-from anylane.api.collector import collector_paused
-from anylane.api.constants import as_mapping, checked, default_notes, require_all, take_sizes
+from anylane.api.binding.resources import Resources
+from anylane.api.collector import compiling
+from anylane.api.constants import as_mapping, checked, default_notes, require_all
 from anylane.api.devices import open_device
 from anylane.api.files import Naming
-from anylane.api.grid import SizeLike, choose_group_size, cut_of, is_immutable, make_grid
+from anylane.api.grid import Grids, SizeLike, as_size, choose_group_size, cut_along
+from anylane.api.launcher import Choose, Launcher, Options, variant_of
 from anylane.backends import Target
-from anylane.errors import CheckError, LaunchError, UnsupportedError
+from anylane.errors import LaunchError, UnsupportedError
 from anylane.frontends import Source
 from anylane.ir import UNCUT, Cut, Interface, Module, Size, rays
 from anylane.ir.sampler import Sampler
 from anylane.passes.graphics.link import FOLLOWERS, link, receive
 from anylane.passes.graphics.render_targets import with_dual_source
 from anylane.passes.threads.exact_threads import stop_extra_threads
-from anylane.runtime import Executable
-from anylane.runtime.rays import RayTracer
-from anylane.runtime.shared.kept import Kept
+from anylane.runtime import Device
+from anylane.runtime.cache import MOST_KEPT, digest
+from anylane.runtime.code import Code
 from anylane.wording import listing, suggest
 
 if TYPE_CHECKING:
@@ -36,8 +37,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 FINDING_KINDS = ("race", "out_of_bounds", "uninitialized", "divergent_barrier")
-_LISTS = list, tuple
-_MOST_SHORTCUTS = 64
+_MOST_THREADS = 2**32 - 1
+"""Along an axis."""
 
 
 class Program:
@@ -47,10 +48,9 @@ class Program:
         self._source = source
         self._label = label
         self._constants = dict(constants or {})
-        self._modules: Kept[tuple[Size, Cut], Module] = Kept()
-        self._prepared: Kept[tuple[str, Size, Cut, bool], tuple[Executable, Binder]] = Kept()
-        self._shortcuts: Kept[Hashable, Shortcut | None] = Kept(_MOST_SHORTCUTS)
-        self._sized: Kept[Hashable, Program] = Kept()
+        self._module = lru_cache(MOST_KEPT)(self._build)
+        self._launcher = lru_cache(MOST_KEPT)(self._new_launcher)
+        self._specialised = lru_cache(MOST_KEPT)(self._with_constants)
 
     @property
     def name(self) -> str:
@@ -67,9 +67,9 @@ class Program:
         return self.interface.stage
 
     def specialize(self, constants: Mapping[Key, object]) -> Program:
-        """A new program with these constants fixed, each given by its index or its name."""
+        """A program with these constants fixed, each given by its index or its name. Equal values give one program."""
         fixed = {**self._constants, **checked(self.name, self.interface, constants)}
-        return Program(self._source, self._label, fixed)
+        return self._specialised(_Constants(fixed))
 
     def as_compute(self) -> Program:
         """A graphics stage as a compute program, with an array `in.NAME` or `out.NAME` for each port."""
@@ -120,10 +120,10 @@ class Program:
         )
         targets.check_options(description)
         size = choose_group_size(self.interface, group_size)
-        cut = cut_of((1, 1, 1), size) if self.interface.shrinks_groups and not whole_groups else UNCUT
+        cut = cut_along(size) if self.interface.shrinks_groups and not whole_groups else UNCUT
         consumer = None if feeds is None else stage_module(_neighbours(self, feeds)[1])
         producer = None if fed_by is None else stage_module(_neighbours(fed_by, self)[0])
-        with Naming(self._label), collector_paused():
+        with compiling(self._label):
             module = self._module(size, cut)
             module = with_dual_source(module) if dual_source else module
             module = receive(producer, module) if producer else module
@@ -150,38 +150,12 @@ class Program:
     ) -> None:
         """Run exactly `threads` threads, or `groups` whole groups, and update the arrays in `args` in place.
 
+        `groups` may be a `DeviceArray` of three counts. Inside `record`, the launch is kept in the graph instead.
         On the `check` device, faults raise `CheckError` after the run, unless `ignore` lists their kinds.
         """
-        values: Iterable[object] = args.values() if type(args) is dict else args
-        keys = tuple(args) if type(args) is dict else type(args) in _LISTS and len(args)
-        repeat = threads, groups, group_size, device, fast_math, keys
-        try:
-            shortcut = self._shortcuts.get(repeat)
-        except TypeError:  # A size was given as a list.
-            shortcut, keys = None, ()
-        if shortcut and not ignore and shortcut(values):
-            return
-        size = choose_group_size(self.interface, group_size)
-        grid = make_grid(threads, groups, size, False)
-        if groups is not None and group_size is None and self.interface.shrinks_groups:
-            raise LaunchError(f"{self.name} has no group size of its own; give group_size with groups")
-        muted = _finding_kinds(ignore) if ignore else ()
-        program: Program = self
-        cut: Cut = UNCUT
-        if self.interface.shrinks_groups:
-            (program, args), cut = self._with_sizes(args), cut_of(grid.threads, size)
-        variant = str(device), size, cut, fast_math
-        executable, binder = program._prepared.get(variant) or program._prepare(*variant)
-        grid = make_grid(threads, groups, size, program._module(size, cut).interface.whole_groups)
-        arguments = binder.bind(args)
-        if 0 in grid.threads:
-            return
-        with Naming(self._label):
-            findings = executable.run(arguments, grid)
-        if faults := [finding for finding in findings if finding.kind not in muted]:
-            raise CheckError(faults)
-        if keys and program is self and not shortcut and all(map(is_immutable, (threads, groups, group_size))):
-            self._shortcuts[repeat] = binder.shortcut(args, executable, grid)
+        size = None if group_size is None else as_size("group_size", group_size)
+        launcher = self._launcher(open_device(device), size, groups is None, fast_math)
+        launcher.launch(args, threads, groups, _finding_kinds(ignore) if ignore else ())
 
     def __repr__(self) -> str:
         size = self.interface.group_size
@@ -191,35 +165,42 @@ class Program:
     def __reduce__(self) -> str | tuple[object, ...]:
         return _unpickled, (self._source, self._label, pickle.dumps(self._constants))
 
-    def _with_sizes(self, args: Args) -> tuple[Program, Args]:
-        """The program that has the threadgroup memory which these arguments ask for, and the other arguments."""
-        sizes, rest = take_sizes(self.interface, args)
-        if not sizes:
-            return self, args
-        key = tuple(checked(self.name, self.interface, sizes).items())
-        if key not in self._sized:
-            self._sized[key] = self.specialize(sizes)
-        return self._sized[key], rest
+    def _with_constants(self, constants: _Constants) -> Program:
+        return Program(self._source, self._label, constants.values)
 
-    def _module(self, group_size: Size, cut: Cut) -> Module:
-        if (group_size, cut) not in self._modules:
-            self._modules[group_size, cut] = self._source.build(self._constants, group_size, cut)
-        return self._modules[group_size, cut]
+    def _build(self, group_size: Size, cut: Cut) -> Module:
+        return self._source.build(self._constants, group_size, cut)
 
-    def _prepare(self, device_name: str, group_size: Size, cut: Cut, fast_math: bool) -> tuple[Executable, Binder]:
-        device = open_device(device_name)
-        with Naming(self._label), collector_paused():
+    def _new_launcher(self, device: Device, group_size: Size | None, exact: bool, fast_math: bool) -> Launcher:
+        with Naming(self._label):
             if self.stage in rays.STAGES:
                 raise UnsupportedError(f"{self.name} is a ray tracing shader; run it in a pipeline, on vulkan")
             if self.stage != "compute":
                 raise UnsupportedError(f"{self.name} is a {self.stage} shader; draw it, or launch its as_compute()")
-            module = self._module(group_size, cut)
-            if not isinstance(device, RayTracer):
-                rays.refuse_rays(module, f"the {device_name} device")
-            require_all(self.name, module.interface)
-            prepared = device.prepare(module, fast_math), Binder(module.interface, module.written, device_name)
-        self._prepared[device_name, group_size, cut, fast_math] = prepared
-        return prepared
+        if group_size is None and not exact and self.interface.shrinks_groups:
+            raise LaunchError(f"{self.name} has no group size of its own; give group_size with groups")
+        options = Options(device, choose_group_size(self.interface, group_size), exact, fast_math)
+        # Constants may move resources to other slots, so the signature is that of the built code.
+        code = self._code(options)
+        require_all(self.name, code.summary.interface, sizes=False)
+        grids = Grids(options.group_size, device.name, _MOST_THREADS)
+        return Launcher(options, Resources(code.summary.interface), grids, partial(self._compile, code, options))
+
+    def _compile(self, code: Code, options: Options, forms: tuple[Hashable, ...]) -> Choose:
+        """A shader's code depends on no argument but the sizes of threadgroup memory."""
+        sizes: Any = [form for form in forms if form]
+        code = self.specialize(dict(sizes))._code(options) if sizes else code
+        require_all(self.name, code.summary.interface)
+        variant = variant_of(code, options)
+        return lambda bound, numbers, longest: variant
+
+    def _code(self, options: Options) -> Code:
+        cut = cut_along(options.group_size) if options.exact and self.interface.shrinks_groups else UNCUT
+        build, guard = partial(self._module, options.group_size, cut), partial(compiling, self._label)
+        if source := getattr(self._source, "fingerprint", None):
+            return Code(digest(source, _Constants(self._constants).text, options.group_size, cut), build, guard)
+        with guard():
+            return Code.of(build(), guard)
 
     def _by_name(self, options: Mapping[Any, T]) -> dict[str, T]:
         named: dict[str, T] = {}
@@ -231,6 +212,17 @@ class Program:
         return named
 
 
+@dataclass(unsafe_hash=True)
+class _Constants:
+    """Plain numbers, compared by their text, since 0.0 equals -0.0."""
+
+    values: Mapping[Key, object] = field(compare=False)
+    text: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.text = repr(sorted(self.values.items()))
+
+
 @lru_cache(maxsize=16)
 def _unpickled(source: Source, label: str, constants: bytes) -> Program:
     """A worker is sent the same program with each task, and should compile it once."""
@@ -238,7 +230,7 @@ def _unpickled(source: Source, label: str, constants: bytes) -> Program:
 
 
 def has_compiled_code(program: Program) -> bool:
-    return bool(program._prepared or program._sized)
+    return bool(program._launcher.cache_info().currsize or program._specialised.cache_info().currsize)
 
 
 def stage_module(program: Program, dual_source: bool = False) -> Module:

@@ -12,6 +12,7 @@ from mmap import mmap
 from anylane.errors import InputError, UnsupportedError
 from anylane.frontends import Source
 from anylane.ir import Cut, Interface, Module, Size
+from anylane.runtime.cache import digest
 
 # The first bytes of a file, and the package whose `read(data)` gives its entry points.
 _DXIL, _AIR = "anylane.frontends.dxil", "anylane.frontends.air"
@@ -95,6 +96,10 @@ class StoredSource:
     @property
     def interface(self) -> Interface:
         return self._source().interface
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        return digest(bytes(self.data), self.name)
 
     def build(self, constants: Mapping[int | str, object], group_size: Size, cut: Cut) -> Module:
         return self._source().build(constants, group_size, cut)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import inspect
 import json
 import operator
@@ -18,14 +17,15 @@ from typing import Any, cast
 
 import numpy as np
 
-from anylane.api.binding.arguments import Args
-from anylane.api.device_arrays import DeviceArray, in_place
+from anylane.api.binding.binder import Args, Arguments
+from anylane.api.device_arrays import DeviceArray, in_place, to_device
 from anylane.api.devices import open_device
+from anylane.api.graph import refuse_recording
 from anylane.api.grid import SizeLike
 from anylane.api.program import Program
 from anylane.errors import CheckError, Error, InternalError, LaunchError
-from anylane.runtime.shared.code_cache import cache_folder, keep
-from anylane.runtime.textures import Texture
+from anylane.runtime.cache import cache_folder, keep
+from anylane.runtime.textures import Texture, with_levels
 
 Choice = Mapping[Any, Any]
 """A `group_size` and values of constants, by their names."""
@@ -74,6 +74,7 @@ def autotune(
     `candidates` lists choices, or maps each name to its values so that all combinations are tried. `threads` or
     `groups` may be a function of the choice. A result on disk is used unless `refresh` is set.
     """
+    refuse_recording("time launches", "tune first, and record the launch of what that gives")
     choices = _choices(candidates)
 
     def launcher(choice: Choice) -> Callable[..., None]:
@@ -147,19 +148,26 @@ def _time(launch: Callable[..., None], args: Args) -> float:
 def _copy_of(value: Any, copies: dict[int, object]) -> Any:
     """Copy all that a launch could write. What was passed twice still is."""
     if isinstance(value, Mapping):
-        return {key: _copy_of(each, copies) for key, each in value.items()}
+        table = Arguments if isinstance(value, Arguments) else dict
+        return table({key: _copy_of(each, copies) for key, each in value.items()})
     if isinstance(value, list | tuple):
         items = [_copy_of(each, copies) for each in value]
         return value if all(map(operator.is_, items, value)) else items
     if not _is_memory(value):
         return value
     if id(value) not in copies:
-        array = np.asarray(value) if isinstance(value, np.ndarray | bytearray | memoryview) else in_place(value)
-        if isinstance(array, np.ndarray):
-            copies[id(value)] = array.copy(order="K") if array.flags.writeable else array
-        else:
-            copies[id(value)] = copy.deepcopy(value) if array is None else array.copy()
+        copies[id(value)] = _copy_of_memory(value)
     return copies[id(value)]
+
+
+def _copy_of_memory(value: Any) -> Any:
+    if isinstance(value, Texture):
+        copied = with_levels(value, [np.array(level) for level in value.levels])
+        return to_device(copied, value.device) if value.device else copied
+    array = np.asarray(value) if isinstance(value, bytearray | memoryview) else in_place(value)
+    if isinstance(array, np.ndarray):
+        return array.copy(order="K") if array.flags.writeable else array
+    return None if array is None else array.copy()
 
 
 def _is_memory(value: object) -> bool:

@@ -28,7 +28,7 @@ CUTS_LOOPS_SHORT = Fault(
     LAVAPIPE, (22,), 26,
     "Ends a thread's loops after 65,535 iterations in all",
     "Notice it, and raise DeviceError",
-    "runtime.shared.loop_limit:LoopWatch",
+    "runtime.gpu.loop_limit:with_probe",
 )  # fmt: skip
 LOSES_LOOP_RESULTS = Fault(
     LAVAPIPE, (22,), 26,
@@ -40,13 +40,13 @@ LOSES_INFINITIES = Fault(
     LAVAPIPE, (22, 26), None,
     "Blends an infinite texel into a NaN",
     "Filter float textures in the code",
-    "runtime.shared.native_sampling:NativeSampling",
+    "runtime.gpu.native_sampling:pairs_to_filter",
 )  # fmt: skip
 BLURS_ANISOTROPY = Fault(
     LAVAPIPE, (22, 26), None,
     "Filters anisotropically at other levels of detail than Direct3D",
     "Filter so in the code",
-    "runtime.shared.native_sampling:NativeSampling",
+    "runtime.gpu.native_sampling:pairs_to_filter",
 )  # fmt: skip
 
 FAULTS = (

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from anylane.backends import Target
 from anylane.ir import Kind, Module, Resource, Root
 from anylane.passes.memory.aliases import replace_resources
+from anylane.passes.memory.windows import Pane
 
 
 @dataclass(frozen=True)
@@ -16,8 +17,10 @@ class Launch:
 
     elements: Mapping[str, Sequence[int]] = field(default_factory=dict)
     """Which elements of each resource array are bound."""
-    aliases: Sequence[Sequence[str]] = ()
-    """Groups of buffers that are the same memory."""
+    lengths: Mapping[str, int] = field(default_factory=dict)
+    """Of each resource array, with its holes."""
+    windows: Sequence[Sequence[Pane]] = ()
+    """Sets of buffers that are reached through one wider binding."""
     measured: Sequence[str] = ()
     """Buffers that cannot be bound at their true size."""
     partial_groups: bool = False

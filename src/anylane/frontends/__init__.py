@@ -19,7 +19,10 @@ class SeparateEntries(Mapping[str, "Source"]):
 
 
 class Source(Protocol):
-    """One entry point, before the host has made its choices."""
+    """One entry point, before the host has made its choices.
+
+    One that has a `fingerprint`, which is a hash of all that it was read from, need not be built if its code is cached.
+    """
 
     @property
     def name(self) -> str: ...

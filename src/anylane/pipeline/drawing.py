@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from anylane.api.binding.arguments import Args
+from anylane.api.binding.binder import Args
 from anylane.api.graphics.geometry import attribute_rows, find_attribute
 from anylane.api.graphics.renderer import Renderer, set_frame
 from anylane.api.program import Program

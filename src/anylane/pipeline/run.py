@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anylane.api.files import PathLike, file_label
+from anylane.api.graph import refuse_recording
 from anylane.api.graphics.topology import ORDER
 from anylane.api.graphics.tracing import trace_rays
 from anylane.api.library import Library, load
@@ -60,6 +61,7 @@ def run_pipeline(pipeline: PathLike, shaders: PathLike | Sequence[PathLike], dev
 
     `shaders` are in the order of its `Shaders`. One library may stand for all those of a ray tracing pipeline.
     """
+    refuse_recording("give a pipeline's results")
     description = read_pipeline(pipeline)
     paths = [shaders] if isinstance(shaders, str | bytes | os.PathLike) else list(shaders)
     if description.trace and len(paths) == 1:

@@ -1,57 +1,37 @@
-"""The devices that run programs. Each subpackage has an `open_device()`, which gives a `Device` or a `DeviceError`."""
+"""The devices. Each subpackage but `gpu` and `compressed` has an `open_device()`, which gives a `Device`.
+
+There are three ideas. Resources are views of a device's `memory`: `arrays` and `textures`. `commands` use them. A
+`Schedule` is a list of commands that a device has prepared, and can run many times.
+"""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol
-
-import numpy as np
-from numpy.typing import NDArray
-
-from anylane.errors import Finding
-from anylane.ir import Module, Resource, Size
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
-    from anylane.runtime.rays import Scene
-    from anylane.runtime.resident import Resident
-    from anylane.runtime.textures import Sampler, Texture
-
-Bytes = NDArray[np.uint8]
-"""A contiguous view of the user's own memory, of any length and alignment."""
-
-Arguments = Mapping[str, Sequence["Bytes | Resident | Texture | Sampler | Scene | None"]]
-"""The elements of each resource of the interface, by its name: one unless it is an array, and None where unbound."""
+    from anylane.runtime.code import Code
+    from anylane.runtime.commands import Command, Executable
+    from anylane.runtime.memory import Memory
 
 
-class Grid(NamedTuple):
-    groups: Size
-    threads: Size
-    """The exact counts, which may fall short of whole groups."""
-
-
-class Executable(Protocol):
-    def run(self, arguments: Arguments, grid: Grid) -> Sequence[Finding]:
-        """Update the arguments in place. Code that depends on them, as on a texture's format, is made here and kept."""
-
-
-class DirectLaunch(Protocol):
-    @property
-    def resources(self) -> Sequence[Resource]: ...
-
-    def __call__(self, buffers: list[int]) -> None:
-        """Run on the address and the size of each resource in turn. No two overlap."""
-
-
-class InHostMemory(ABC):
-    """An executable that can run on the user's memory with no more ado, if all its resources are single buffers."""
-
-    @abstractmethod
-    def direct(self, grid: Grid) -> DirectLaunch: ...
+class Schedule(Protocol):
+    def run(self, times: int) -> None:
+        """It has finished when it returns. A fault that leaves the device working is raised only then."""
 
 
 class Device(Protocol):
+    name: str
+
     @property
     def description(self) -> str: ...
 
-    def prepare(self, module: Module, fast_math: bool) -> Executable: ...
+    def allocate(self, size: int) -> Memory: ...
+
+    def load(self, code: Code, exact: bool, fast_math: bool) -> Executable:
+        """What depends on a launch's arguments, as on a texture's format, is compiled later and kept in there."""
+
+    def prepare(self, commands: Sequence[Command]) -> Schedule: ...
+
+    def run(self, commands: Sequence[Command]) -> None:
+        """The same as `prepare(commands).run(1)`."""

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol, runtime_checkable
-
-import numpy as np
-from numpy.typing import NDArray
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
 from anylane.ir import Module, Port, Size
-from anylane.runtime import Arguments, Bytes
+from anylane.runtime.commands import Arguments, Move, moved
 from anylane.runtime.textures import Extent, Image
 
 
@@ -67,7 +64,7 @@ class RenderState(NamedTuple):
 class VertexBuffer(NamedTuple):
     """Rows of 32-bit scalars. It has a row for every vertex, or instance, that the draw can ask for."""
 
-    data: Bytes
+    data: bytes
     stride: int
     per_instance: bool
     attributes: tuple[tuple[Port, int], ...]
@@ -78,11 +75,15 @@ class VertexBuffer(NamedTuple):
 class Draw:
     """One draw over the whole of its targets. They start with what their arrays hold, and have one size."""
 
+    pipeline: Drawing
+    arguments: Sequence[Arguments]
+    written: Sequence[frozenset[str]]
+    """For each stage. Two stages may mean different things by one slot."""
     targets: Sequence[Image]
     """Two-dimensional, with one level. An output without a target is dropped; a target without one stays as it is."""
-    depth: NDArray[np.float32] | None
+    depth: Image | None
     vertex_buffers: Sequence[VertexBuffer]
-    indices: NDArray[np.uint32] | None
+    indices: bytes | None
     count: int
     """Of vertices, or of indices."""
     instances: int
@@ -94,17 +95,32 @@ class Draw:
 
     @property
     def extent(self) -> Extent:
-        return self.targets[0].extent if self.depth is None else Extent(*reversed(self.depth.shape))
+        return (self.depth or self.targets[0]).extent
 
     @property
     def viewports(self) -> tuple[Viewport, ...]:
         width, height = self.extent[:2]
         return self.frame.viewports or (Viewport(0, 0, width, height, 0, 1, (0, 0, width, height)),)
 
+    @property
+    def facts(self) -> dict[str, tuple[int, ...]]:
+        """The hidden parameters."""
+        facts = {
+            "base_vertex": self.base_vertex,
+            "base_instance": self.base_instance,
+            "sample_count": self.frame.samples,
+        }
+        return {kind: (value,) for kind, value in facts.items()}
+
+    def moved(self, move: Move) -> Self:
+        arguments = [moved(*stage, move) for stage in zip(self.arguments, self.written, strict=True)]
+        targets = [move(target, True) for target in self.targets]
+        return replace(self, arguments=arguments, targets=targets, depth=self.depth and move(self.depth, True))
+
 
 class Drawing(Protocol):
-    def draw(self, arguments: Sequence[Arguments], draw: Draw) -> None:
-        """Update the targets and each stage's arguments in place. Two stages may mean different things by one slot."""
+    def steps_of(self, draw: Draw, schedule: Any) -> Sequence[object]:
+        """For a schedule of its own device."""
 
 
 @runtime_checkable

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from anylane.ir import Module, Size
-
-if TYPE_CHECKING:
-    from anylane.runtime import Arguments
+from anylane.runtime.commands import Arguments, Move, moved
 
 
 class Geometry(NamedTuple):
@@ -72,9 +70,25 @@ class Trace:
     callables: Sequence[Record]
 
 
+class Tracing(Protocol):
+    def steps_of(self, command: TraceRays, schedule: Any) -> Sequence[object]:
+        """For a schedule of its own device."""
+
+
+@dataclass(frozen=True)
+class TraceRays:
+    """The command. Each shader has its own arguments."""
+
+    pipeline: Tracing
+    arguments: Sequence[Arguments]
+    written: Sequence[frozenset[str]]
+
+    def moved(self, move: Move) -> Self:
+        return replace(self, arguments=[moved(*each, move) for each in zip(self.arguments, self.written, strict=True)])
+
+
 @runtime_checkable
 class RayTracer(Protocol):
     """A `Device` that can trace rays, if its hardware can."""
 
-    def trace_rays(self, shaders: Sequence[Module], arguments: Sequence[Arguments], trace: Trace) -> None:
-        """Update each shader's arguments in place."""
+    def prepare_tracing(self, shaders: Sequence[Module], trace: Trace) -> Tracing: ...

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 
 from anylane.api import comparison as _comparison
-from anylane.api.binding.arguments import Args
+from anylane.api.binding.binder import Args
 from anylane.api.grid import SizeLike
 from anylane.api.program import Program
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from anylane.errors import LaunchError
 from anylane.ir import Member, Resource
 from anylane.ir.interface import names_in
-from anylane.runtime import Bytes
+from anylane.runtime.memory import Bytes
 from anylane.wording import listing, suggest
 
 

@@ -1,4 +1,4 @@
-"""Turns one value of a launch into what a device takes: a view of the user's bytes, a texture or a sampler."""
+"""Turns one value for a compiled shader into what a device takes: a buffer, bytes, an image or a sampler."""
 
 from __future__ import annotations
 
@@ -7,25 +7,20 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from anylane.api.binding.binder import Taken
 from anylane.api.binding.constant_buffers import pack
 from anylane.api.binding.dtypes import channel_dtype, check_dtype, declared_dtypes, typed_numbers
-from anylane.api.device_arrays import DeviceArray, in_place, memory_of, share
+from anylane.api.device_arrays import DeviceArray, array_in
+from anylane.api.graph import refuse_recording
 from anylane.errors import LaunchError
 from anylane.ir import Kind, Resource
 from anylane.ir.formats import FORMATS, implied_format
-from anylane.runtime import Bytes
+from anylane.runtime.arrays import Array, Buffer
+from anylane.runtime.commands import Element
 from anylane.runtime.rays import Scene
-from anylane.runtime.resident import Resident
-from anylane.runtime.textures import Sampler, Texture, image_of
+from anylane.runtime.textures import Image, Sampler, Texture, image_of, is_decoded_on_host
 
-Element = Bytes | Resident | Texture | Sampler | Scene | None
-
-MAX_BUFFER_BYTES = 2**31 - 1
-"""What a signed 32-bit offset reaches."""
-
-_BYTE = np.dtype(np.uint8)
 _WANTED = {
     Kind.TEXTURE: "an al.Texture or an array",
     Kind.SAMPLER: "an al.Sampler",
@@ -33,36 +28,94 @@ _WANTED = {
 }
 
 
+def taker_of(resource: Resource, default: Element = None) -> Callable[[Any], Taken]:
+    """For a resource that is no array. `default` stands for None."""
+    to_element, fitting = _CONVERTERS[resource.kind], set()
+
+    def take(value: Any) -> Taken:
+        if value is None:
+            return None, default, b""
+        if type(value) is not np.ndarray:
+            check_type(resource, value)
+        elif value.dtype not in fitting:
+            check_type(resource, value)
+            fitting.add(value.dtype)
+        return None, to_element(resource, value), b""
+
+    return take
+
+
 def convert(resource: Resource, value: object) -> Element:
     return None if value is None else _CONVERTERS[resource.kind](resource, value)
 
 
-def _buffer(resource: Resource, value: object) -> Bytes | Resident:
-    array = _as_array(resource, value)
-    return _resident(array) if isinstance(array, DeviceArray) else _bytes_of(array)
+def check_type(resource: Resource, value: object) -> None:
+    """Arrays are never converted, since results must get back into them."""
+    if isinstance(value, Texture):
+        # A named format says how to read the bytes, but NumPy's 64-bit defaults get there by accident.
+        if value.format in FORMATS and (dtype := value.levels[0].dtype) in (np.float64, np.int64):
+            check_dtype(dtype, [channel_dtype(FORMATS[value.format])], 0)
+    elif resource.kind is not Kind.TEXTURE and (array := array_in(value)) is not None:
+        size = implied_format(resource.texel).size if resource.texel else resource.size
+        check_dtype(array.dtype, declared_dtypes(resource), 0 if resource.kind is Kind.CONSTANT_BUFFER else size)
 
 
-def _constant_buffer(resource: Resource, value: object) -> Bytes:
+def _buffer(resource: Resource, value: object) -> Buffer | bytes:
+    data = value if type(value) is np.ndarray else _data_in(resource, value)
+    if isinstance(data, bytes):
+        return data
+    buffer = Buffer(data)
+    if not buffer.is_dense and not isinstance(value, DeviceArray):
+        raise LaunchError("the array is not C-contiguous; pass np.ascontiguousarray(...) and read results from that")
+    return buffer
+
+
+def _data_in(resource: Resource, value: object) -> Array | bytes:
+    if isinstance(value, np.void):
+        return value.tobytes()
+    if isinstance(value, int | float | np.generic | list | tuple):
+        return _numbers(resource, value)
+    if isinstance(value, Mapping) and (resource.members or resource.kind is Kind.CONSTANT_BUFFER):
+        return pack(resource, value).tobytes()
+    if isinstance(value, bytes):
+        return bytes(value)
+    if isinstance(value, bytearray | memoryview):
+        return np.asarray(memoryview(value))
+    if (array := array_in(value)) is None:
+        raise _wrong_type(resource, value)
+    return array
+
+
+def _numbers(resource: Resource, value: object) -> bytes:
+    if resource.kind is Kind.CONSTANT_BUFFER and len(resource.members) == 1:
+        member = resource.members[0]
+        if (np.array(value, object).size if isinstance(value, list | tuple) else 1) == math.prod(member.shape):
+            return pack(resource, {member.name: value}).tobytes()
+    return typed_numbers(resource, value).tobytes()
+
+
+def _constant_buffer(resource: Resource, value: object) -> Buffer | bytes:
     """The user's may lack the padding after the last member."""
-    array = _as_array(resource, value)
-    view = _bytes_of(array.numpy() if isinstance(array, DeviceArray) else array)
-    if view.size < (needed := max((member.end for member in resource.members), default=resource.size)):
+    data = _buffer(resource, value)
+    size = len(data) if isinstance(data, bytes) else data.array.nbytes
+    if size < resource.size and size < (needed := max((each.end for each in resource.members), default=resource.size)):
         advice = "pass a dict of its members" if resource.members else "pass them all"
-        raise LaunchError(f"it has {needed} bytes with the padding between members, not {view.size}; {advice}")
-    return view if view.size >= resource.size else np.concatenate([view, np.zeros(resource.size - view.size, _BYTE)])
+        raise LaunchError(f"it has {needed} bytes with the padding between members, not {size}; {advice}")
+    return data.ljust(resource.size, b"\0") if isinstance(data, bytes) else data
 
 
-def _texel_buffer(resource: Resource, value: object) -> Bytes | Resident | Texture:
+def _texel_buffer(resource: Resource, value: object) -> Buffer | bytes | Image:
     return _texture(resource, value) if isinstance(value, Texture) else _buffer(resource, value)
 
 
-def _texture(resource: Resource, value: object) -> Texture:
-    given = value if isinstance(value, Texture) else _as_array(resource, value)
-    if isinstance(given, DeviceArray):
-        raise LaunchError(f"a texture cannot stay on {given.device}; pass al.Texture(array.numpy())")
-    texture = given if isinstance(given, Texture) else Texture(given)
-    image_of(texture, resource)
-    return texture
+def _texture(resource: Resource, value: object) -> Image:
+    if not isinstance(value, Texture):
+        if (array := np.asarray(value) if isinstance(value, bytearray | memoryview) else array_in(value)) is None:
+            raise _wrong_type(resource, value)
+        value = Texture(array)
+    if is_decoded_on_host(value):
+        refuse_recording("decode a compressed texture each time that it runs", "pass al.to_device(texture, device)")
+    return image_of(value, resource)
 
 
 def _sampler(resource: Resource, value: object) -> Sampler:
@@ -91,60 +144,3 @@ _CONVERTERS: dict[Kind, Callable[[Resource, object], Element]] = {
 def _wrong_type(resource: Resource, value: object) -> LaunchError:
     kind, wanted = resource.kind.replace("_", " "), _WANTED.get(resource.kind, "a NumPy array")
     return LaunchError(f"a {kind} takes {wanted}, not a value of type {type(value).__name__}")
-
-
-def _bytes_of(array: NDArray[Any]) -> Bytes:
-    if not array.flags.c_contiguous:
-        raise LaunchError("the array is not C-contiguous; pass np.ascontiguousarray(...) and read results from that")
-    if array.dtype.hasobject:
-        raise LaunchError("the array holds Python objects; give it a numeric dtype")
-    _check_size(array.nbytes)
-    return array.ravel().view(_BYTE)
-
-
-def _resident(array: DeviceArray) -> Resident:
-    if (memory := memory_of(array)) is None:
-        raise LaunchError("the array is not C-contiguous; pass a contiguous copy and read results from that")
-    _check_size(memory.size)
-    return Resident(memory, memory.size)
-
-
-def _check_size(size: int) -> None:
-    if size > MAX_BUFFER_BYTES:
-        raise LaunchError(f"the array has {size} bytes, and offsets reach only {MAX_BUFFER_BYTES}; split it")
-
-
-def _as_array(resource: Resource, value: object) -> NDArray[Any] | DeviceArray:
-    if isinstance(value, Mapping) and (resource.members or resource.kind is Kind.CONSTANT_BUFFER):
-        return pack(resource, value)
-    if isinstance(value, bytes | bytearray | memoryview):
-        return np.asarray(memoryview(value))
-    if isinstance(value, np.void):
-        return np.frombuffer(value.tobytes(), _BYTE)
-    if isinstance(value, np.generic | int | float | list | tuple) and resource.kind is not Kind.TEXTURE:
-        # Read-only, since no result could get back into it.
-        return np.frombuffer(_numbers(resource, value).tobytes(), _BYTE)
-    if (array := np.asarray(value) if isinstance(value, np.ndarray) else in_place(value)) is None:
-        raise _wrong_type(resource, value)
-    return array
-
-
-def _numbers(resource: Resource, value: object) -> NDArray[Any]:
-    if resource.kind is Kind.CONSTANT_BUFFER and len(resource.members) == 1:
-        member = resource.members[0]
-        if np.array(value, object).size == math.prod(member.shape):
-            return pack(resource, {member.name: value})
-    return typed_numbers(resource, value)
-
-
-def check_type(resource: Resource, value: object) -> None:
-    """Arrays are never converted, since results must get back into them."""
-    if isinstance(value, Texture):
-        # A named format says how to read the bytes, but NumPy's 64-bit defaults get there by accident.
-        if value.format and (dtype := value.levels[0].dtype) in (np.float64, np.int64):
-            check_dtype(dtype, [channel_dtype(FORMATS[value.format])], 0)
-    elif resource.kind is not Kind.TEXTURE:
-        array = value if isinstance(value, np.ndarray) else share(value)
-        if array is not None:
-            size = implied_format(resource.texel).size if resource.texel else resource.size
-            check_dtype(array.dtype, declared_dtypes(resource), 0 if resource.kind is Kind.CONSTANT_BUFFER else size)

@@ -15,6 +15,7 @@ class ComputeSource:
     def __init__(self, stage: Source) -> None:
         self._stage = stage
         self.name = stage.name
+        self.fingerprint = (own := getattr(stage, "fingerprint", None)) and f"{own} as compute"
         if (kind := stage.interface.stage) not in CONVERSIONS:
             raise UnsupportedError(
                 f"as_compute takes {listing(CONVERSIONS)} shaders, and the stage of {stage.name} is "

@@ -92,7 +92,7 @@ def _interleave(columns: Mapping[Port, NDArray[Any]], per_instance: bool) -> Ver
         lengths = ", ".join(f"{port.name} has {len(array)}" for port, array in columns.items())
         raise LaunchError(f"the arrays of {'instances' if per_instance else 'vertices'} differ in length: {lengths}")
     *offsets, stride = np.cumsum([0, *(port.columns * port.type.size for port in columns)]).tolist()
-    data = np.hstack(list(columns.values())).reshape(-1).view(np.uint8)
+    data = np.hstack(list(columns.values())).tobytes()
     return VertexBuffer(data, stride, per_instance, tuple(zip(columns, offsets, strict=True)))
 
 

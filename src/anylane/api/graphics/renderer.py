@@ -10,22 +10,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from anylane.api.binding.arguments import Args, Binder
+from anylane.api.binding.binder import Args, Arguments
+from anylane.api.binding.detours import Detours
 from anylane.api.binding.keys import places_of, unknown_key
 from anylane.api.constants import require_all
 from anylane.api.devices import open_device
+from anylane.api.graph import submit
 from anylane.api.graphics.geometry import Attributes, checked_count, checked_indices, length_of, vertex_buffers
+from anylane.api.graphics.stages import StageBinder
 from anylane.api.graphics.topology import MESH_STAGES, ORDER_RULE, TOPOLOGIES, can_draw, choose_topology
 from anylane.api.grid import SizeLike, as_size
 from anylane.api.program import Program, stage_module
 from anylane.errors import LaunchError, UnsupportedError
 from anylane.ir import Builder, Interface, Kind, Module, Resource, Shape, Slot, Texel
+from anylane.ir.formats import FORMATS
 from anylane.ir.sampler import Compare
 from anylane.passes.graphics.link import link, receive
 from anylane.passes.graphics.ports import used_inputs
-from anylane.runtime import Arguments
+from anylane.runtime.arrays import Buffer
 from anylane.runtime.drawing import PLAIN_FRAME, Draw, Drawing, Frame, Rasteriser, RenderState, VertexBuffer
-from anylane.runtime.textures import Image, Texture, image_of
+from anylane.runtime.textures import Extent, Image, Texture, image_of
 from anylane.wording import listing, suggest
 
 ColorTarget = NDArray[Any] | Texture
@@ -75,7 +79,7 @@ class Renderer:
         first, *later = [*(link(*pair) for pair in pairwise(modules)), receive(*modules[-2:])]
         self._inputs = first.interface.inputs
         self._stages = [replace(first, interface=replace(first.interface, inputs=tuple(used_inputs(first)))), *later]
-        self._binders = [Binder(module.interface, module.written) for module in modules]
+        self._binder = StageBinder(modules)
         self._prepared: dict[tuple[str, bool], Drawing] = {}
 
     def draw(
@@ -101,14 +105,15 @@ class Renderer:
         an array for each vertex input, by its name or location. The counts are all that those arrays hold, by default.
         With a mesh shader there are none of these, but `groups` of the first stage.
         """
-        arguments = self._bind(args)
+        detours = Detours(open_device(device))
+        arguments = self._binder.bind(self._by_stage(args), detours)
         images = self._images(targets)
         _check_sizes(images, depth)
         if self._stages[0].interface.stage in MESH_STAGES:
             unused = vertices, instances, indices, count, instance_count, base_vertex or None, base_instance or None
             if groups is None or any(each is not None for each in unused):
                 raise LaunchError("a mesh shader makes its own vertices; give groups, and no arrays, counts or bases")
-            draw = Draw(images, depth, (), None, 1, 1, 0, 0, as_size("groups", groups))
+            geometry: Any = (), None, 1, 1, 0, 0, as_size("groups", groups)
         elif groups is not None:
             raise LaunchError("groups is for mesh shaders; give vertices or count")
         else:
@@ -116,10 +121,13 @@ class Renderer:
             bases = checked_count("base_vertex", base_vertex), checked_count("base_instance", base_instance)
             order = None if indices is None else checked_indices(indices)
             counts = _vertex_count(buffers, order, count, bases[0]), _instance_count(buffers, instance_count, bases[1])
-            draw = Draw(images, depth, buffers, order, *counts, *bases)
+            geometry = buffers, None if order is None else order.tobytes(), *counts, *bases
         drawing = self._prepared.get((device, fast_math)) or self._prepare(device, fast_math)
+        images = [detours.in_one_piece(image, True) for image in images]
+        depths = None if depth is None else detours.in_one_piece(_target_depths(depth), True)
+        draw = Draw(drawing, arguments, self._binder.written, images, depths, *geometry)
         if draw.count and draw.instances:
-            drawing.draw(arguments, replace(draw, frame=self._frame))
+            submit(detours.device, detours.around(replace(draw, frame=self._frame)))
 
     def __repr__(self) -> str:
         takes = "groups" if self._stages[0].interface.stage in MESH_STAGES else self._state.topology
@@ -132,20 +140,13 @@ class Renderer:
         drawing = self._prepared[name, fast_math] = device.prepare_drawing(self._stages, self._state, fast_math)
         return drawing
 
-    def _bind(self, args: Mapping[Any, object] | Sequence[Args]) -> list[Arguments]:
+    def _by_stage(self, args: Mapping[Any, object] | Sequence[Args]) -> list[Args]:
         interfaces = [module.interface for module in self._stages[: -1 if self._only_depths else None]]
         if isinstance(args, Mapping):
             args = _share_out(args, interfaces)
         if not isinstance(args, list | tuple) or len(args) != len(interfaces):
             raise LaunchError(f"args must be one mapping for all stages, or a list of {len(interfaces)}, one for each")
-        bound = []
-        by_stage: list[Any] = [*args, {}]
-        for module, binder, given in zip(self._stages, self._binders, by_stage, strict=False):
-            try:
-                bound.append(binder.bind(given))
-            except LaunchError as error:
-                raise LaunchError(f"the {module.interface.stage} shader {module.entry.name}: {error}") from None
-        return bound
+        return [*args, *[{}] * self._only_depths]
 
     def _images(self, targets: ColorTarget | Sequence[ColorTarget]) -> list[Image]:
         listed = targets if isinstance(targets, list | tuple) else [targets]
@@ -184,7 +185,7 @@ def _blend_factors(blend: object) -> tuple[str, str]:
 def _share_out(args: Mapping[Any, object], interfaces: Sequence[Interface]) -> list[Args]:
     """Each stage gets the arguments whose keys it knows."""
     shares = [{key: value for key, value in args.items() if places_of(each, key)} for each in interfaces]
-    for key in args:
+    for key in () if isinstance(args, Arguments) else args:
         if not any(key in share for share in shares):
             resources = dict.fromkeys(resource for each in interfaces for resource in each.resources)
             raise unknown_key(replace(interfaces[0], resources=tuple(resources)), key)
@@ -202,6 +203,12 @@ def _target_image(number: int, target: Any, dtype: str | None) -> Image:
     if len(image.levels) > 1 or len(image.format.fields) == 3 or image.format.is_depth:
         raise LaunchError(f"{name} must be one level of 1, 2 or 4 colour channels, not {texture!r} as {image.format}")
     return image
+
+
+def _target_depths(depth: NDArray[np.float32]) -> Image:
+    # Vulkan allows no other depths to be copied into an image.
+    np.fmin(np.fmax(depth, 0), 1, out=depth)
+    return Image(FORMATS["depth32float"], Extent(*reversed(depth.shape)), (Buffer(depth),))
 
 
 def _check_sizes(images: Sequence[Image], depth: object) -> None:

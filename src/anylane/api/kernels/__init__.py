@@ -3,101 +3,110 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NoReturn, overload
 
-from anylane.api.binding.arguments import Args
+from anylane.api.binding.binder import Args, Binder
 from anylane.api.binding.keys import Key
 from anylane.api.collector import collector_paused
 from anylane.api.constants import as_mapping
-from anylane.api.grid import SizeLike, as_size, choose_group_size
+from anylane.api.grid import Grids, SizeLike, as_size, choose_group_size
 from anylane.api.kernels.signature import Signature
-from anylane.api.kernels.variants import Variant
+from anylane.api.kernels.variants import Variants
+from anylane.api.launcher import Choose, Launcher, Options
 from anylane.api.program import Program
 from anylane.errors import Error, LaunchError
+from anylane.frontends.python.fingerprints import fingerprint
 from anylane.frontends.python.kernel import CompiledKernel, compile_kernel, interface_of
 from anylane.frontends.python.parameters import Form, parameters_of
 from anylane.ir import Cut, Interface, Module, Size
 from anylane.language.functions import Definition, found_by_name
+from anylane.runtime import Device
+from anylane.runtime.cache import MOST_KEPT
 
 if TYPE_CHECKING:
     from anylane.backends.layout import Output
 
-_MOST_VARIANTS = 256
-"""A compile-time parameter may take a new value at every launch, and their code must not pile up."""
+_MOST_THREADS = 2**31 - 1
+"""Along an axis, since a kernel's ids and sizes are signed."""
 
 
-class Kernel(Program):
-    """A kernel written in Python. It is compiled when it is first launched or emitted."""
+@dataclass(frozen=True)
+class KernelSource:
+    """A function, with what its decorator and `specialize` have fixed."""
 
-    def __init__(
-        self, definition: Definition, group_size: Size | None, fast_math: bool, fixed: Mapping[str, object]
-    ) -> None:
-        functools.update_wrapper(self, definition.python, updated=())
-        self.definition = definition
-        self._label = definition.file
-        self._host = Interface("compute", group_size=group_size)
-        self._fast_math = fast_math
-        self._fixed = fixed
-        self._variants: dict[Hashable, Variant] = {}
+    definition: Definition
+    group_size: Size | None
+    fast_math: bool
+    fixed: Mapping[str, object] = field(compare=False)
+    fixed_as: object = None
+    """Tells these values from any that would compile to other code."""
 
     @property
     def name(self) -> str:
         return self.definition.name
 
-    @property
-    def stage(self) -> str:
-        return self._host.stage
-
     @cached_property
+    def signature(self) -> Signature:
+        return Signature(self.name, parameters_of(self.definition), self.fixed)
+
+    @property
     def interface(self) -> Interface:
         """Until the kernel compiles, every array counts as written, and a parameter without a type as an array."""
-        signature = self._signature
+        signature = self.signature
         declared = interface_of(signature.parameters, signature.declared_forms(), None)
         with suppress(Error):
-            declared = self._compile(signature.complete_forms(), None, self._fast_math, logs=False).module.interface
-        return replace(declared, group_size=self._host.group_size, constants=signature.constants())
+            declared = self.compile(signature.complete_forms(), None, logs=False).module.interface
+        return replace(declared, group_size=self.group_size, constants=signature.constants())
+
+    def build(self, constants: Mapping[int | str, object], group_size: Size, cut: Cut) -> Module:
+        module = self.compile(self.signature.complete_forms(), group_size, logs=False).module
+        return replace(module, interface=replace(module.interface, constants=self.signature.constants()))
+
+    def choose_group_size(self, given: Size | None) -> Size:
+        return choose_group_size(Interface("compute", group_size=self.group_size), given)
+
+    def compile(self, forms: Sequence[Form], group_size: Size | None, logs: bool) -> CompiledKernel:
+        self.signature.check_type_variables(forms)
+        size = self.choose_group_size(group_size)
+        with collector_paused():
+            return compile_kernel(self.definition, self.signature.parameters, forms, size, self.fast_math, logs)
+
+
+class Kernel(Program):
+    """A kernel written in Python. It is compiled when it is first launched or emitted."""
+
+    _source: KernelSource
+
+    def __init__(self, source: KernelSource) -> None:
+        functools.update_wrapper(self, source.definition.python, updated=())
+        super().__init__(source, source.definition.file)
+        self.definition = source.definition
+        self._specialised_kernel = functools.lru_cache(MOST_KEPT)(Kernel)
+
+    @property
+    def stage(self) -> str:
+        return "compute"
 
     def specialize(self, constants: Mapping[Key, object]) -> Kernel:
-        """A new kernel with these `al.Const` parameters fixed.
+        """A kernel with these `al.Const` parameters fixed. Equal values give one kernel.
 
         A type variable, or a parameter whose type is open, takes a type or an example array.
         """
-        fixed = {**self._fixed, **self._signature.checked(as_mapping("the constants", constants))}
-        return Kernel(self.definition, self._host.group_size, self._fast_math, fixed)
+        fixed = {**self._source.fixed, **self._source.signature.checked(as_mapping("the constants", constants))}
+        return self._specialised_kernel(replace(self._source, fixed=fixed, fixed_as=fingerprint(sorted(fixed.items()))))
 
     def as_compute(self) -> Kernel:
         return self
 
     def emit(self, target: str, *, fast_math: bool = False, **options: Any) -> Output:
         """Translate the kernel for contiguous arrays. The keywords are those of any program."""
-        kernel = Kernel(self.definition, self._host.group_size, True, self._fixed) if fast_math else self
-        return Program.emit(kernel, target, fast_math=kernel._fast_math, **options)
-
-    def launch(
-        self,
-        args: Args,
-        *,
-        threads: SizeLike | None = None,
-        groups: SizeLike | None = None,
-        group_size: SizeLike | None = None,
-        device: str = "cpu",
-        fast_math: bool = False,
-        ignore: Collection[str] = (),
-    ) -> None:
-        """Run the kernel on its arguments, given in order or by name, and update the arrays in place."""
-        forms, buffers, numbers = self._signature.take(args)
-        fast_math = fast_math or self._fast_math
-        key = forms, None if group_size is None else as_size("group_size", group_size), fast_math
-        variant = self._variants.get(key)
-        if variant is None or variant.is_stale():
-            if len(self._variants) >= _MOST_VARIANTS:
-                self._variants.clear()
-            variant = self._variants[key] = Variant(self._compile(*key, logs=True), self._label)
-        variant.launch(buffers, numbers, threads, groups, device, fast_math, ignore)
+        # A new one, since what the function reads from its surroundings may have changed.
+        source = replace(self._source, fast_math=fast_math or self._source.fast_math)
+        return Program.emit(Kernel(source), target, fast_math=source.fast_math, **options)
 
     def __call__(self, *args: object, **keywords: object) -> NoReturn:
         raise LaunchError(f"a kernel is launched, not called: {self.name}.launch([...], threads=N)")
@@ -106,33 +115,31 @@ class Kernel(Program):
         raise LaunchError(f"the grid goes in the launch: {self.name}.launch([...], groups=N, group_size=M)")
 
     def __repr__(self) -> str:
-        return f"<Kernel {self._signature}>"
+        return f"<Kernel {self._source.signature}>"
 
     def __reduce__(self) -> str | tuple[object, ...]:
         """By name where the receiver can import it, so that it compiles only once there."""
         if self.__module__ != "__main__" and found_by_name(self) is self:
             return str(vars(self)["__qualname__"])
-        return Kernel, (self.definition, self._host.group_size, self._fast_math, self._fixed)
+        source = self._source
+        return Kernel, (KernelSource(source.definition, source.group_size, source.fast_math, source.fixed),)
 
-    @cached_property
-    def _signature(self) -> Signature:
-        return Signature(self.name, parameters_of(self.definition), self._fixed)
+    def _new_launcher(self, device: Device, group_size: Size | None, exact: bool, fast_math: bool) -> Launcher:
+        source = replace(self._source, fast_math=True) if fast_math else self._source
+        options = Options(device, source.choose_group_size(group_size), exact, source.fast_math)
+        grids = Grids(options.group_size, device.name, _MOST_THREADS)
+        return Launcher(options, source.signature, grids, partial(_compile, source, options))
 
-    def _module(self, group_size: Size, cut: Cut) -> Module:
-        module = self._compile(self._signature.complete_forms(), group_size, self._fast_math, logs=False).module
-        return replace(module, interface=replace(module.interface, constants=self._signature.constants()))
 
-    def _compile(self, forms: Sequence[Form], group_size: Size | None, fast_math: bool, logs: bool) -> CompiledKernel:
-        self._signature.check_type_variables(forms)
-        size = choose_group_size(self._host, group_size)
-        with collector_paused():
-            return compile_kernel(self.definition, self._signature.parameters, forms, size, fast_math, logs)
+def _compile(source: KernelSource, options: Options, forms: Any) -> Choose:
+    return Variants(source.compile(forms, options.group_size, logs=True), options, source.definition.file).choose
 
 
 def interface_for(program: Kernel, args: Args, group_size: SizeLike | None) -> Interface:
     """With its arguments any kernel compiles, and so tells which arrays it writes."""
-    size = None if group_size is None else as_size("group_size", group_size)
-    return program._compile(program._signature.take(args)[0], size, program._fast_math, logs=False).module.interface
+    source, size = program._source, None if group_size is None else as_size("group_size", group_size)
+    forms: Any = Binder(source.signature).bind(args)[0]
+    return source.compile(forms, size, logs=False).module.interface
 
 
 @overload
@@ -153,6 +160,6 @@ def kernel(
     size = None if group_size is None else choose_group_size(Interface("compute"), group_size)
 
     def decorate(python: Callable[..., None]) -> Kernel:
-        return Kernel(Definition(python), size, fast_math, {})
+        return Kernel(KernelSource(Definition(python), size, fast_math, {}))
 
     return decorate if function is None else decorate(function)

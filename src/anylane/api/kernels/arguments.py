@@ -9,13 +9,15 @@ import struct
 from collections.abc import Callable, Mapping
 from enum import Enum
 from functools import cache, partial
+from math import gcd
 from typing import Any, TypeVar
 
 import numpy as np
 
+from anylane.api.binding.binder import Taken
 from anylane.api.binding.constant_buffers import as_numbers
-from anylane.api.device_arrays import DeviceArray, in_place, memory_of
-from anylane.api.kernels.strides import Array, Strided, Taken, words
+from anylane.api.binding.memory import MAX_BUFFER_BYTES
+from anylane.api.device_arrays import DeviceArray, array_in
 from anylane.errors import LaunchError
 from anylane.frontends.python.fingerprints import fingerprint
 from anylane.frontends.python.parameters import (
@@ -31,6 +33,7 @@ from anylane.frontends.python.parameters import (
 from anylane.frontends.python.values import fields_of, type_name
 from anylane.language import types
 from anylane.language.types import Element, ScalarType
+from anylane.runtime.arrays import Array, Buffer
 from anylane.wording import listing
 
 Taker = Callable[[Any], Taken]
@@ -167,26 +170,51 @@ def _packed(element: Element, value: Any, holder: str = "it") -> bytes:
 # Arrays
 
 
+@cache
+def _words(count: int) -> Callable[..., bytes]:
+    return struct.Struct(f"<{count}i{padded(4 * count) - 4 * count}x").pack
+
+
 def _array_taker(annotation: types.Array) -> Taker:
     forms: dict[tuple[np.dtype[Any], int], tuple[ArrayForm, Callable[..., bytes]]] = {}
 
     def take(value: Any) -> Taken:
         array = value if type(value) is np.ndarray else _as_array(annotation, value)
-        if (known := forms.get((array.dtype, array.ndim))) is None:
-            form = _array_form(annotation, array)
-            known = forms[array.dtype, array.ndim] = form, words(form.ndim).pack
-        form, pack = known
         shape = array.shape
+        if (known := forms.get((array.dtype, len(shape)))) is None:
+            form = _array_form(annotation, array)
+            known = forms[array.dtype, len(shape)] = form, _words(form.ndim)
+        (form, pack), buffer = known, Buffer(array)
         if len(shape) > form.ndim:
             shape = _without_lanes(annotation, array)
         try:
-            numbers = pack(*shape)
+            return (form, buffer, pack(*shape)) if buffer.is_dense else _strided(form, buffer, shape)
         except struct.error:
             raise LaunchError(f"the shape {shape} is past what i32 indices reach; split the array") from None
-        is_dense = array.flags.c_contiguous if isinstance(array, np.ndarray) else memory_of(array)
-        return form, array if is_dense else Strided(array), numbers
 
     return take
+
+
+def _strided(form: ArrayForm, buffer: Buffer, shape: tuple[int, ...]) -> Taken:
+    """It is used in place: its buffer is the run of bytes that it spans."""
+    itemsize = form.element.itemsize
+    # The stride of an axis with one element means nothing, and NumPy leaves anything there.
+    strides = [stride if length > 1 else itemsize for length, stride in zip(shape, buffer.array.strides, strict=False)]
+    unit = gcd(itemsize, *strides)
+    known = Strides.ROWS if strides[-1] == itemsize else Strides.ANY
+    # The launch refuses a span that is too long, and names the argument.
+    numbers = [min(max(each // unit, -MAX_BUFFER_BYTES), MAX_BUFFER_BYTES) for each in (*strides, buffer.first)]
+    return form._replace(strides=known, unit=unit), buffer, _words(2 * form.ndim + 1)(*shape, *numbers)
+
+
+def _null(annotation: types.Array) -> Array:
+    """An array with no elements, which therefore reads as zeros and drops writes."""
+    element, ndim = annotation.element, annotation.ndim
+    if element is None or isinstance(element, TypeVar) or ndim is None:
+        raise LaunchError(f"None says nothing of the type of an {annotation}; pass an empty array")
+    if isinstance(element, types.Vector):
+        return np.empty((0,) * ndim + (element.length,), element.kind.dtype)
+    return np.empty((0,) * ndim, element.dtype if isinstance(element, ScalarType) else element)
 
 
 def _as_array(annotation: types.Array, value: object) -> Array:
@@ -200,7 +228,9 @@ def _as_array(annotation: types.Array, value: object) -> Array:
         if array.size % element.itemsize:
             raise LaunchError(f"{array.size} bytes are no whole number of {type_name(element)}; pass a NumPy array")
         return array.view(element.dtype if isinstance(element, ScalarType) else element)
-    if (shared := in_place(value)) is None:
+    if value is None:
+        return _null(annotation)
+    if (shared := array_in(value)) is None:
         raise LaunchError(f"an array is needed, not {_described(value)}; pass a NumPy array")
     return shared
 

@@ -8,10 +8,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from anylane.api.binding.arguments import Args
+from anylane.api.binding.binder import Keys, Route, Step, Taken, picker
 from anylane.api.binding.keys import Key
 from anylane.api.kernels.arguments import fixed_form, taker_for, type_of
-from anylane.api.kernels.strides import Strided, Taken, lay_out
 from anylane.errors import LaunchError
 from anylane.frontends.python.kernel import type_variables
 from anylane.frontends.python.parameters import (
@@ -40,8 +39,7 @@ class Signature:
         self.parameters = tuple(map(self._specialised, parameters))
         self._names = [each.name for each in parameters]
         self._open = [each.name for each in self.parameters if not (each.is_constant and each.name in fixed)]
-        self._takers = [taker_for(each.annotation) for each in self.parameters]
-        self._takes_all = self._open == self._names
+        self._steps = [self._step(each) for each in self.parameters]
 
     def __str__(self) -> str:
         shown = [str(each) if each.name in self._open else f"{each.name}={each.default!r}" for each in self.parameters]
@@ -61,42 +59,36 @@ class Signature:
 
     # Launching
 
-    def take(self, args: Args) -> tuple[tuple[Form, ...], list[object], bytes]:
-        """The form of each argument, the buffer of each that is an array, and the bytes of all the rest."""
-        in_order = self._takes_all and type(args) in (list, tuple) and len(args) == len(self._names)
-        values = args if in_order else self._in_order(args)
-        taken: list[Taken] = []
-        try:
-            for take, value in zip(self._takers, values, strict=False):
-                taken.append(take(value))
-        except LaunchError as error:
-            raise LaunchError(f"argument {self._names[len(taken)]!r} of {self._name}: {error}") from None
-        if not taken:
-            return (), [], b""
-        forms, buffers, numbers = zip(*taken, strict=False)
-        if Strided in map(type, buffers):
-            forms, buffers, numbers = zip(*lay_out(taken), strict=False)
-        return forms, list(buffers), b"".join(numbers)
-
-    def _in_order(self, args: Args) -> list[object]:
-        if isinstance(args, Mapping):
-            given = {self._name_of(key): value for key, value in args.items()}
-            if len(given) < len(args):
+    def route(self, given: Keys) -> Route:
+        count, most = len(given.keys), len(self._names)
+        if not given.are_positions:
+            keys = [
+                (place, key) for place, key in enumerate(given.keys) if key in self._names or not given.may_be_unused
+            ]
+            places = {self._name_of(key): place for place, key in keys}
+            if len(places) < len(keys):
                 raise LaunchError(f"an argument of {self} is given twice; use either its name or its position")
-        elif not isinstance(args, list | tuple):
-            kind = type(args).__name__
-            raise LaunchError(f"args must be a list or a dict of the arguments of {self}, not a value of type {kind}")
-        elif len(args) > len(self._names):
-            raise LaunchError(f"{len(args)} arguments are too many for {self}; remove {len(args) - len(self._names)}")
+        elif count > most:
+            raise LaunchError(f"{count} arguments are too many for {self}; remove {count - most}")
         else:
-            given = dict(zip(self._open if len(args) <= len(self._open) else self._names, args, strict=False))
-        values = [given.get(each.name, each.default) for each in self.parameters]
-        for (name, annotation, default, _), value in zip(self.parameters, values, strict=True):
-            if value is NO_DEFAULT:
+            places = dict(zip(self._open if count <= len(self._open) else self._names, range(count), strict=False))
+        for name, _, default, _ in self.parameters:
+            if name not in places and default is NO_DEFAULT:
                 raise LaunchError(f"argument {name!r} is missing; pass a value for each parameter of {self}")
-            if name not in self._open and self._fixed_form(name, value) != fixed_form(annotation, default):
-                raise LaunchError(f"argument {name!r} of {self._name} is specialised to {default!r}; leave it out")
-        return values
+        order = [places.get(name, count + place) for place, name in enumerate(self._names)]
+        defaults = [each.default for each in self.parameters]
+        return Route(self._steps, None if order == [*range(count)] else picker(order, defaults))
+
+    def _step(self, parameter: Parameter) -> Step:
+        name, annotation, default, _ = parameter
+        take = taker_for(annotation)
+
+        def take_fixed(value: object) -> Taken:
+            if (taken := take(value))[0] != fixed_form(annotation, default):
+                raise LaunchError(f"it is specialised to {default!r}; leave it out")
+            return taken
+
+        return Step(name, take if name in self._open else take_fixed, f"argument {name!r} of {self._name}")
 
     def _name_of(self, key: object) -> str:
         if isinstance(key, int) and 0 <= key < len(self._names):

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Mapping
+from functools import cached_property, lru_cache, partial
 from types import MappingProxyType
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from anylane.api.files import PathLike, file_label, read_file
+from anylane.api.graph import refuse_recording
 from anylane.api.program import Program
 from anylane.api.rules.columns import Table, Words, packed_layout
 from anylane.api.rules.decisions import Answers, Decision, Decisions
@@ -20,14 +21,15 @@ from anylane.api.rules.native import CExport, NativeFunction, export_c, load_fun
 from anylane.api.rules.states import State, States, checked_time
 from anylane.errors import InputError, LaunchError
 from anylane.frontends.rules import read
-from anylane.frontends.rules.batch import COUNT, NUMBERS, WORDS, BatchSource
+from anylane.frontends.rules.batch import COUNT, NUMBERS, WORDS, BatchSource, Column
 from anylane.frontends.rules.document import Document, Problem
 from anylane.frontends.rules.lint import lint
+from anylane.frontends.rules.model import RuleSet
 from anylane.frontends.rules.scan import RULE, Request
 from anylane.frontends.rules.validate import validate
 from anylane.ir import F64, I1, I64, Type
 from anylane.language.routines import Caller, in_kernels
-from anylane.runtime.shared.kept import Kept
+from anylane.runtime.cache import MOST_KEPT
 from anylane.wording import suggest
 
 __all__ = ["Decision", "Decisions", "Explanation", "RuleList", "lint_rules", "load_rules", "parse_rules"]
@@ -90,7 +92,7 @@ class RuleList:
                 raise InputError(f"{document.label}: {name!r} is not a stored field of a wowlab list here; {advice}")
         self._states = States(self._rules)
         self._answers = Answers(self._rules)
-        self._programs: Kept[Hashable, Program] = Kept()
+        self._program = lru_cache(MOST_KEPT)(partial(_batch_program, self._rules))
         self._functions: dict[Request, NativeFunction] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -183,14 +185,11 @@ class RuleList:
         table, on_cpu = Table(self._states, columns, now, device), device == "cpu"
         words: Words = np.empty(table.count, np.uint64)
         numbers = np.empty(table.count, np.int32)
+        refuse_recording("give decisions yet", "call the list from a kernel")
         for rows, layout, buffers in table.batches():
-            key = request, on_cpu, *layout.items()
-            if key not in self._programs:
-                source = BatchSource(self._rules, layout, on_cpu, request)
-                self._programs[key] = Program(source, self._rules.document.label)
             count = len(words[rows])
             results = {COUNT: np.uint32(count), WORDS: words[rows], NUMBERS: numbers[rows]}
-            program = self._programs[key]
+            program = self._program(request, on_cpu, *layout.items())
             assert program.interface.group_size is not None
             program.launch({**buffers, **results}, groups=-(-count // program.interface.group_size[0]), device=device)
         return Decisions(words, numbers, self._answers)
@@ -240,3 +239,7 @@ class RuleList:
     @cached_property
     def _explainer(self) -> Explainer:
         return Explainer(self._rules, self._answers)
+
+
+def _batch_program(rules: RuleSet, request: Request, on_cpu: bool, *layout: tuple[str, Column]) -> Program:
+    return Program(BatchSource(rules, dict(layout), on_cpu, request), rules.document.label)

@@ -15,7 +15,9 @@ from anylane.frontends.rules.model import Answer, Assign, Expression, Operator, 
 from anylane.frontends.rules.record import STATE
 from anylane.frontends.rules.scan import RULE
 from anylane.frontends.rules.trace import NOTES, NOW_NOTE, WORD_NOTE, Tracer, Visit
-from anylane.runtime import Grid
+from anylane.runtime.arrays import Buffer
+from anylane.runtime.code import Code
+from anylane.runtime.commands import Grid, Launch
 
 _ONE_THREAD = Grid((1, 1, 1), (1, 1, 1))
 _Values = Mapping[Expression, float]
@@ -62,13 +64,13 @@ class Explainer:
         self._rules = rules
         self._answers = answers
         self._tracer = Tracer(rules)
-        self._executable = open_device("check").prepare(self._tracer.module, False)
+        self._executable = open_device("check").load(Code.of(self._tracer.module), False, False)
 
     def explain(self, state: State, now: float) -> Explanation:
         array = np.zeros(self._tracer.note_count)
         array[NOW_NOTE] = now
-        arguments = {STATE.name: [state.reshape(1).view(np.uint8)], NOTES.name: [array.view(np.uint8)]}
-        self._executable.run(arguments, _ONE_THREAD)
+        arguments = {STATE.name: [Buffer(state.reshape(1))], NOTES.name: [Buffer(array)]}
+        open_device("check").run([Launch(self._executable, arguments, _ONE_THREAD)])
         notes = array.tolist()
         steps = [self._reached(visit, notes) for visit in self._tracer.visits if notes[visit.reached]]
         seen = {step.rule for step in steps}

@@ -20,6 +20,11 @@ class Machine:
     """Whether the code may be loaded at any distance from its constants and from the functions that it calls."""
 
     @property
+    def fingerprint(self) -> str:
+        """All that its object code depends on."""
+        return f"{llvm.llvm_version_info} {self.triple} {self.cpu} {self.far} {sorted(self.features)}"
+
+    @property
     def has_mask_registers(self) -> bool:
         return "+avx512vl" in self.features
 

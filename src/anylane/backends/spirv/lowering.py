@@ -7,7 +7,7 @@ from anylane.backends.launch import Launch, choose_uniform_buffers
 from anylane.backends.samplers import compile_in_samplers
 from anylane.backends.spirv import rules
 from anylane.backends.spirv.descriptor_arrays import measure_uniformly, provide_resource_arrays
-from anylane.backends.spirv.features import UNIFORM_BUFFER, allows
+from anylane.backends.spirv.features import ROBUST_BUFFERS, UNIFORM_BUFFER, allows, has
 from anylane.backends.spirv.grammar import Capability
 from anylane.backends.spirv.memory_rules import keep_in_bounds, use_available_widths
 from anylane.backends.spirv.ray_rules import fit_rays
@@ -17,9 +17,9 @@ from anylane.errors import UnsupportedError
 from anylane.ir import BF16, F16, F64, I8, I16, Module, SystemValue, apply_rules, ops
 from anylane.mathlib import expand_maths
 from anylane.passes.cleanup.dead_code import remove_dead_code
-from anylane.passes.memory.aliases import merge_aliases
 from anylane.passes.memory.clear_shared import clear_shared_memory
 from anylane.passes.memory.parameters import Field, read_parameters
+from anylane.passes.memory.windows import open_windows
 from anylane.passes.numbers.narrow_floats import remove_narrow_float, widen_float_arithmetic
 from anylane.passes.numbers.narrow_integers import widen_narrow_integers
 from anylane.passes.numbers.wide_integers import split_wide_integers
@@ -35,9 +35,10 @@ def lower(module: Module, target: Target, launch: Launch, stage: Stage) -> tuple
         raise UnsupportedError("the program uses doubles, and the target lacks shaderFloat64; use floats, or the cpu")
 
     module = compile_in_samplers(fit_rays(module, target, launch), target, beyond_vulkan)
-    module = merge_aliases(provide_resource_arrays(module, target, launch), launch.aliases)
+    module = provide_resource_arrays(module, target, launch)
     most = target.limits.get(UNIFORM_BUFFER.limit, _UNIFORM_BUFFERS) - 1  # One is for the hidden parameters.
     module = choose_uniform_buffers(module, launch, most, target.limits.get("maxUniformBufferRange", _UNIFORM_BYTES))
+    module = open_windows(module, launch.windows, may_stray=has(target, ROBUST_BUFFERS))
     module = fit_textures(module, target)
     module = lower_uniform_loads(stage.lower(module, target, launch))
     # Vulkan may leave an fma unfused.

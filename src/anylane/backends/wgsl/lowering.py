@@ -15,12 +15,12 @@ from anylane.mathlib import expand_maths
 from anylane.passes.cleanup.dead_code import remove_dead_code
 from anylane.passes.cleanup.early_jumps import jump_early
 from anylane.passes.cleanup.loop_tests import move_loop_tests_up
-from anylane.passes.memory.aliases import merge_aliases
 from anylane.passes.memory.bounds import guard_accesses
 from anylane.passes.memory.clear_shared import clear_shared_memory
 from anylane.passes.memory.packed_buffers import choose_packed, pack_buffers
 from anylane.passes.memory.parameters import Field, read_parameters
 from anylane.passes.memory.resource_arrays import unroll_resource_arrays
+from anylane.passes.memory.windows import open_windows
 from anylane.passes.memory.word_memory import use_word_memory
 from anylane.passes.numbers.narrow_floats import remove_narrow_float
 from anylane.passes.numbers.narrow_integers import widen_narrow_integers
@@ -49,8 +49,8 @@ def lower(module: Module, target: Target, launch: Launch) -> tuple[Module, list[
     module = lower_texel_buffers(module, {name: [FORMATS[format]] for name, format in target.formats.items()})
     module = compile_in_samplers(module, target, beyond_webgpu)
     module = unroll_resource_arrays(module, launch.existing_elements(target))
-    module = merge_aliases(module, launch.aliases)
     module = choose_uniform_buffers(module, launch, _UNIFORM_BUFFERS, _UNIFORM_BYTES)
+    module = open_windows(module, launch.windows, may_stray=True)
     module = fit_stage(fit_textures(module, target.formats), target)
 
     # These add barriers, branches and shared memory, so predication follows them and the memory passes follow it.

@@ -78,7 +78,7 @@ def _binding(root: Root, place: Place, declared: Mapping[str, Resource], scope: 
     described = (
         name,
         element,
-        source.kind if source else _HIDDEN_KINDS[name],
+        source.kind if source else _HIDDEN_KINDS.get(name, Kind.BUFFER),
         str(root.resource.slot) if source else None,
     )
     if root in scope.opaque:

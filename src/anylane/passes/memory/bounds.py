@@ -51,26 +51,38 @@ def guard_accesses(
     any_size: Collection[str] = (),
     may_stray: Callable[[Root], bool] = lambda root: True,
     keep_wide: bool = False,
+    only: Collection[str] | None = None,
 ) -> Module:
     """`any_size` names the buffers whose size need not be a multiple of their `size_step`.
 
-    With `keep_wide`, an access of several scalars that fits as a whole is made as a whole.
+    With `keep_wide`, an access of several scalars that fits as a whole is made as a whole. `only` names the resources
+    to guard, if not every array is.
     """
-    return module if module.ops.isdisjoint(ops.ACCESSES) else _Guards(module, any_size, may_stray, keep_wide).run()
+    if module.ops.isdisjoint(ops.ACCESSES):
+        return module
+    return _Guards(module, any_size, may_stray, keep_wide, only).run()
 
 
 class _Guards(Rewriter):
     def __init__(
-        self, module: Module, any_size: Collection[str], may_stray: Callable[[Root], bool], keep_wide: bool
+        self,
+        module: Module,
+        any_size: Collection[str],
+        may_stray: Callable[[Root], bool],
+        keep_wide: bool,
+        only: Collection[str] | None,
     ) -> None:
         super().__init__(module, rewrites=ops.ACCESSES)
         self._keep_wide = keep_wide
+        self._only = only
         self._any_size = any_size
         self._may_stray = may_stray
         self._highest = highest_indices(module)
 
     def rewrite(self, inst: Inst) -> Produced:
         if inst.op not in ops.ACCESSES or inst.flags & IN_BOUNDS:
+            return super().rewrite(inst)
+        if self._only is not None and not (inst.root.resource and inst.root.name in self._only):
             return super().rewrite(inst)
         _, index, *operands = self.lookup(inst.args)
         scalars = operands if inst.op is ops.STORE else inst.results

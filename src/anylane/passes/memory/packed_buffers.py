@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from math import gcd
 
 import numpy as np
-from numpy.typing import NDArray
 
 from anylane.ir import (
     I32,
@@ -73,12 +73,7 @@ def pack_buffers(module: Module, names: Sequence[str]) -> Module:
     return replace(apply_rules(module, {ops.LENGTH: length, ops.LOAD: load}), interface=interface)
 
 
-def packed_bytes(buffers: Sequence[NDArray[np.uint8]]) -> NDArray[np.uint8]:
-    """What a host binds."""
-    lengths = [len(buffers) * _ENTRY, *map(len, buffers)]
-    ends = np.cumsum([round_up(length, ROW) for length in lengths])
-    packed = np.zeros(ends[-1], np.uint8)
-    packed[: lengths[0]].view("<u4")[:] = np.column_stack([ends[:-1], lengths[1:]]).ravel()
-    for start, buffer in zip(ends, buffers, strict=False):
-        packed[start : start + len(buffer)] = buffer
-    return packed
+def packed_places(lengths: Sequence[int]) -> tuple[bytes, list[int], int]:
+    """What a host binds: the header, where each buffer goes, and the bytes of it all."""
+    *starts, size = accumulate(round_up(length, ROW) for length in (len(lengths) * _ENTRY, *lengths))
+    return np.column_stack([starts, lengths]).astype("<u4").tobytes(), starts, size

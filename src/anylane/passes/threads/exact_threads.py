@@ -4,12 +4,27 @@ from __future__ import annotations
 
 from functools import reduce
 
-from anylane.ir import Builder, Builtin, Module, Rewriter, Size, Value
+from anylane.ir import Builder, Builtin, Inst, Module, Rewriter, Size, Value, apply_rules, ops
 
 
 def stop_extra_threads(module: Module) -> Module:
     """Threads past `NUM_THREADS` return at once. Predication comes later, and keeps them at the barriers."""
     return module if module.group_size == (1, 1, 1) else _Guard(module, rewrites=()).run()
+
+
+def count_threads_by_groups(module: Module) -> Module:
+    """For a launch of whole groups, whose host need not know how many."""
+
+    def count(b: Builder, inst: Inst) -> Value | None:
+        builtin, axis = inst.attr
+        return (
+            b.mul(b.builtin(Builtin.NUM_GROUPS, axis), module.group_size[axis])
+            if builtin is Builtin.NUM_THREADS
+            else None
+        )
+
+    asks = any(inst.op is ops.BUILTIN and inst.attr.builtin is Builtin.NUM_THREADS for inst in module.instructions)
+    return apply_rules(module, {ops.BUILTIN: count}) if asks else module
 
 
 def size_inside_grid(b: Builder, group_size: Size, axis: int) -> Value:

@@ -2,41 +2,94 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from typing import NamedTuple
 
-from anylane.errors import Finding
+import numpy as np
+
+from anylane.errors import CheckError, Finding
 from anylane.ir import Kind, Module
+from anylane.ir.rays import refuse_rays
 from anylane.mathlib import expand_maths
-from anylane.runtime import Arguments, Device, Executable, Grid
+from anylane.runtime.arrays import BYTE, Buffer
+from anylane.runtime.cache import MOST_KEPT
 from anylane.runtime.check.interpreter import interpret
 from anylane.runtime.check.sanitiser import Sanitiser
-from anylane.runtime.shared.host_textures import bind_textures
-from anylane.runtime.shared.kept import Kept
+from anylane.runtime.code import Code
+from anylane.runtime.commands import Command, Copy, Deferred, Element, Executable, Launch, copy_on_host, grid_of
+from anylane.runtime.memory import Bytes, HostMemory
+from anylane.runtime.software_textures import TextureKinds, as_buffers
 
 
-def open_device() -> Device:
-    return _CheckDevice()
+def open_device() -> CheckDevice:
+    return CheckDevice()
 
 
-class _CheckDevice:
+class CheckDevice:
+    name = "check"
     description = "the reference interpreter, with the sanitiser"
 
-    def prepare(self, module: Module, fast_math: bool) -> Executable:
+    def allocate(self, size: int) -> HostMemory:
+        return HostMemory.allocate(self.name, size)
+
+    def load(self, code: Code, exact: bool, fast_math: bool) -> Executable:
         """`fast_math` only permits shortcuts, and the reference takes none."""
-        return _CheckExecutable(module)
+        return _CheckExecutable(code, exact, fast_math)
+
+    def prepare(self, commands: Sequence[Command]) -> _Schedule:
+        return _Schedule(commands)
+
+    def run(self, commands: Sequence[Command]) -> None:
+        _Schedule(commands).run(1)
 
 
-class _CheckExecutable:
-    def __init__(self, module: Module) -> None:
-        self._module = module
-        self._arrays = {resource.name for resource in module.interface.resources if resource.kind is not Kind.TEXTURE}
-        self._lowered: Kept[Hashable, Module] = Kept()
+class _Schedule(NamedTuple):
+    commands: Sequence[Command]
 
-    def run(self, arguments: Arguments, grid: Grid) -> Sequence[Finding]:
-        with bind_textures(self._module, arguments) as bound:
-            if bound.key not in self._lowered:
-                self._lowered[bound.key] = expand_maths(bound.lower())
-            module = self._lowered[bound.key]
-            sanitiser = Sanitiser(module, bound.arguments, self._arrays)
-            interpret(module, bound.arguments, grid, sanitiser)
+    def run(self, times: int) -> None:
+        findings: dict[Finding, None] = {}
+
+        def run_one(command: Command) -> None:
+            if isinstance(command, Copy):
+                copy_on_host(command)
+            else:
+                assert isinstance(command, Launch) and isinstance(command.executable, _CheckExecutable)
+                found = command.executable.run(command)
+                findings.update({finding: None for finding in found if finding.kind not in command.ignore})
+
+        with Deferred() as deferred:
+            for command in (each for _ in range(times) for each in self.commands):
+                deferred.attempt(partial(run_one, command))
+        if findings:
+            raise CheckError(list(findings))
+
+
+class _CheckExecutable(Executable):
+    def __init__(self, code: Code, exact: bool, fast_math: bool) -> None:
+        super().__init__(code, exact, fast_math)
+        self._resources = code.summary.interface.resources
+        self._arrays = {resource.name for resource in self._resources if resource.kind is not Kind.TEXTURE}
+        self._lowered = lru_cache(MOST_KEPT)(lambda kinds: code.changed(kinds, partial(_lower, kinds)).module)
+
+    def run(self, launch: Launch) -> Sequence[Finding]:
+        module = self._lowered(TextureKinds.of(self._resources, launch.arguments))
+        if (grid := grid_of(launch)) is None:
+            return ()
+        arguments = {
+            name: [*map(_bytes, given)] for name, given in as_buffers(self._resources, launch.arguments).items()
+        }
+        sanitiser = Sanitiser(module, arguments, self._arrays)
+        interpret(module, arguments, grid, sanitiser)
         return sanitiser.report.findings()
+
+
+def _lower(kinds: TextureKinds, module: Module) -> Module:
+    refuse_rays(module, "the check device")
+    return expand_maths(kinds.lower(module))
+
+
+def _bytes(element: Element) -> Bytes | None:
+    if isinstance(element, Buffer):
+        return element.host_data()
+    return np.frombuffer(element, BYTE) if isinstance(element, bytes) else None

@@ -15,11 +15,11 @@ import numpy as np
 from anylane.errors import UnsupportedError
 from anylane.ir import Const, Function, Inst, Module, Op, Region, Root, Space, Value, ops
 from anylane.ir.semantics import Array
-from anylane.runtime import Arguments, Grid
 from anylane.runtime.check.dependence import Dependence
-from anylane.runtime.check.memory import Memory, Observer
+from anylane.runtime.check.memory import HostArguments, Memory, Observer
 from anylane.runtime.check.subgroups import COLLECTIVES
 from anylane.runtime.check.threads import Active, Batch, group_width
+from anylane.runtime.commands import Grid
 
 _BATCH_THREADS = 1 << 14
 _BATCH_BYTES = 1 << 27
@@ -27,7 +27,7 @@ _MOST_VARIABLE_BYTES = 1 << 30
 """For one group, as on `cpu`."""
 
 
-def interpret(module: Module, arguments: Arguments, grid: Grid, observer: Observer) -> None:
+def interpret(module: Module, arguments: HostArguments, grid: Grid, observer: Observer) -> None:
     """Run a module that has no maths or texture ops."""
     memory = Memory(arguments, observer)
     groups, step = range(prod(grid.groups)), _groups_in_batch(module)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,9 +10,12 @@ import numpy as np
 
 from anylane.ir import Inst, Root, Space, Type, Value, ops
 from anylane.ir.semantics import Array
-from anylane.runtime import Arguments, Bytes
 from anylane.runtime.check import atomics
 from anylane.runtime.check.threads import Active, Batch, of_threads
+from anylane.runtime.memory import Bytes
+
+HostArguments = Mapping[str, Sequence[Bytes | None]]
+"""The bytes of each element of each resource, by its name."""
 
 
 @dataclass(eq=False)
@@ -73,7 +76,7 @@ class Observer:
 class Memory:
     """A handle's value is the number of an element of its root, for each thread."""
 
-    def __init__(self, arguments: Arguments, observer: Observer) -> None:
+    def __init__(self, arguments: HostArguments, observer: Observer) -> None:
         self._arguments = arguments
         self._observer = observer
         self._storages: dict[tuple[Root, int], Storage] = {}

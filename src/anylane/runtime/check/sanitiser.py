@@ -6,50 +6,69 @@ from collections import defaultdict
 from collections.abc import Collection, Hashable, Mapping
 from functools import partial
 from math import gcd
+from typing import NamedTuple
 
 import numpy as np
 
 from anylane.ir import INTEGER_OF_WIDTH, Access, Fence, Inst, Module, Root, Space, Value, ops
 from anylane.ir.semantics import Array
 from anylane.passes.analysis.accesses import scalars_of
-from anylane.runtime import Arguments, Bytes
+from anylane.runtime.arrays import Buffer, clusters, host_bytes
 from anylane.runtime.check.dependence import Dependence
 from anylane.runtime.check.endless import LoopWatch
-from anylane.runtime.check.memory import Observer, Scalars, Storage
+from anylane.runtime.check.memory import HostArguments, Observer, Scalars, Storage
 from anylane.runtime.check.ordering import Ordering
 from anylane.runtime.check.races import History, Mode, Race, Touch
 from anylane.runtime.check.report import Report, array_name, past_an_axis, position_name, source_line, thread_name, verb
 from anylane.runtime.check.threads import Active, Batch, of_threads
+from anylane.runtime.memory import Bytes, address_of
 
 _MODES = {ops.STORE: Mode.WRITE, ops.ATOMIC: Mode.ATOMIC, ops.COMPARE_EXCHANGE: Mode.ATOMIC}
 
 
-def _identity(root: Root, data: Bytes | None) -> Hashable:
-    """What all the names of one array have in common. Arguments that overlap at all start at the same address."""
-    return root if root.resource is None or data is None else data.ctypes.data
+class _Extent(NamedTuple):
+    """The bytes of an array, and of all the arguments that overlap it."""
+
+    identity: Hashable
+    data: Bytes
+    step: int = 0
+    """Each of those starts at a multiple of this."""
+
+
+def _extents(arguments: HostArguments) -> dict[int, _Extent]:
+    """By the address of each argument."""
+    buffers = [Buffer(data) for elements in arguments.values() for data in elements if data is not None]
+    extents = {}
+    for start, end, members in clusters(buffers):
+        extent = _Extent(start, host_bytes(start, end, members, False), gcd(*(each.start - start for each in members)))
+        extents |= {each.start: extent for each in members}
+    return extents
 
 
 class _Shadow:
     """What is known of one array, in cells: the largest pieces that no access splits."""
 
-    def __init__(self, storage: Storage, accesses: list[Inst], ordering: Ordering) -> None:
+    def __init__(self, storage: Storage, extent: _Extent, accesses: list[Inst], ordering: Ordering) -> None:
         root = storage.root
         sizes = [scalars_of(inst)[0].type.size for inst in accesses]
-        self.cell = INTEGER_OF_WIDTH[8 * gcd(root.size, *sizes, *(inst.attr.alignment for inst in accesses))]
-        count = len(storage.data) // self.cell.size
+        self.cell = INTEGER_OF_WIDTH[
+            8 * gcd(root.size, extent.step, *sizes, *(inst.attr.alignment for inst in accesses))
+        ]
+        count = len(extent.data) // self.cell.size
         self.written = np.zeros(count, np.bool_) if storage.starts is not None and not root.data else None
         self.history = None
         if root.space is not Space.PRIVATE and any(inst.op.writes for inst in accesses):
-            contents = storage.data[: count * self.cell.size].view(self.cell.dtype)
+            contents = extent.data[: count * self.cell.size].view(self.cell.dtype)
             self.history = History(contents, Fence.DEVICE if root.resource else Fence.SHARED, ordering)
 
 
 class Sanitiser(Observer):
-    def __init__(self, module: Module, arguments: Arguments, arrays: Collection[str]) -> None:
+    def __init__(self, module: Module, arguments: HostArguments, arrays: Collection[str]) -> None:
         """`arrays` names the resources for which an access out of bounds is a fault, as it is not for a texture."""
         self.report = Report()
         self._arrays = arrays
         self._used = {arg for inst in module.instructions for arg in inst.args}
+        self._extents = _extents(arguments)
         self._identities = {root: self._identities_of(root, arguments) for root in module.roots}
         self._accesses: dict[Root, list[Inst]] = defaultdict(list)
         for inst in module.instructions:
@@ -60,14 +79,16 @@ class Sanitiser(Observer):
         self._loops = LoopWatch(dependence, lambda a, b: not self._identities[a].isdisjoint(self._identities[b]))
         self._ordering = Ordering(has_flags=not module.ops.isdisjoint((ops.ATOMIC, ops.COMPARE_EXCHANGE)))
         self._shadows: dict[Hashable, _Shadow] = {}
-        self._shadow_of: dict[Storage, _Shadow] = {}
+        self._shadow_of: dict[Storage, tuple[_Shadow, int]] = {}
         self._events: list[Inst] = []
         """What ran at each time, from 1."""
 
-    @staticmethod
-    def _identities_of(root: Root, arguments: Arguments) -> set[Hashable]:
+    def _extent(self, root: Root, data: Bytes) -> _Extent:
+        return self._extents[address_of(data)] if root.resource and len(data) else _Extent(root, data)
+
+    def _identities_of(self, root: Root, arguments: HostArguments) -> set[Hashable]:
         elements = arguments[root.resource.name] if root.resource else ()
-        return {root, *(_identity(root, data) for data in elements if isinstance(data, np.ndarray))}
+        return {root, *(self._extent(root, data).identity for data in elements if data is not None)}
 
     def start(self, batch: Batch, values: Mapping[Value, Array]) -> None:
         self._batch, self._values = batch, values
@@ -100,11 +121,11 @@ class Sanitiser(Observer):
     def access(self, inst: Inst, scalars: Scalars, stored: Array | None) -> None:
         if scalars.position == 0:
             self._loops.access(len(scalars.threads))
-        shadow = self._shadow(scalars.storage)
+        shadow, start = self._shadow(scalars.storage)
         if (shadow.history is None and shadow.written is None) or not self._matters(inst, scalars):
             return
         span = scalars.type.size // shadow.cell.size
-        cells = scalars.offsets // shadow.cell.size
+        cells = (scalars.offsets + start if start else scalars.offsets) // shadow.cell.size
         if span > 1:
             cells = np.add.outer(cells, np.arange(span)).ravel()
         if shadow.written is not None:
@@ -128,14 +149,15 @@ class Sanitiser(Observer):
             return Mode.POLL
         return _MODES.get(inst.op, Mode.READ)
 
-    def _shadow(self, storage: Storage) -> _Shadow:
+    def _shadow(self, storage: Storage) -> tuple[_Shadow, int]:
+        """With where the storage starts in it."""
         if storage not in self._shadow_of:
-            identity = _identity(storage.root, storage.data)
+            identity, data, _ = extent = self._extent(storage.root, storage.data)
             if identity not in self._shadows:
                 names = [root for root, identities in self._identities.items() if identity in identities]
                 accesses = [inst for root in names for inst in self._accesses[root]]
-                self._shadows[identity] = _Shadow(storage, accesses, self._ordering)
-            self._shadow_of[storage] = self._shadows[identity]
+                self._shadows[identity] = _Shadow(storage, extent, accesses, self._ordering)
+            self._shadow_of[storage] = self._shadows[identity], address_of(storage.data) - address_of(data)
         return self._shadow_of[storage]
 
     def _check_races(self, history: History, touch: Touch, scalars: Scalars, span: int) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from anylane.ir import Builtin, Module, Position, Size, ops
 from anylane.ir.semantics import Array
 from anylane.ir.sizes import round_up
-from anylane.runtime import Grid
+from anylane.runtime.commands import Grid
 
 _DEFAULT_SUBGROUP_SIZE = 32
 

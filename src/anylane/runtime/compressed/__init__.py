@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anylane.ir.formats import FORMATS, Format
-from anylane.runtime import Bytes
 from anylane.runtime.compressed import bc6h, bc7, palettes
+from anylane.runtime.memory import Bytes
 
 SIDE = 4
 """The texels along a block."""

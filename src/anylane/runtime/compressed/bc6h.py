@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anylane.ir.formats import ALPHA
-from anylane.runtime import Bytes
 from anylane.runtime.compressed.bits import TEXELS, Fields, Numbers
 from anylane.runtime.compressed.partitions import PARTITIONS, blend, weights_of
+from anylane.runtime.memory import Bytes
 
 # The fields that follow each mode's number. `g2:4` is bit 4 of the green of end 2, and `r0:0-9` is ten bits in order.
 _LAYOUTS = {

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from anylane.ir.formats import ALPHA
-from anylane.runtime import Bytes
 from anylane.runtime.compressed.bits import TEXELS, Fields, Numbers, widened
 from anylane.runtime.compressed.partitions import PARTITIONS, blend, weights_of
+from anylane.runtime.memory import Bytes
 
 
 class _Mode(NamedTuple):

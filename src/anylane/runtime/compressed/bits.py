@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from anylane.runtime import Bytes
+from anylane.runtime.memory import Bytes
 
 Numbers = NDArray[np.int32]
 

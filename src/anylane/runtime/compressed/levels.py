@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anylane.errors import LaunchError
-from anylane.runtime import Bytes
 from anylane.runtime.compressed import COMPRESSED, SIDE
+from anylane.runtime.memory import Bytes
 
 
 class Blocks:
@@ -25,14 +25,14 @@ class Blocks:
         self.axes = len(self._shapes[0])
         rows, columns = self._shapes[0][-2:]
         width, height = (SIDE * columns, SIDE * rows) if size is None else _checked_size(size)
-        self._sizes = [(max(width >> number, 1), max(height >> number, 1)) for number in range(len(levels))]
-        for number, ((width, height), shape) in enumerate(zip(self._sizes, self._shapes, strict=True)):
+        self.sizes = [(max(width >> number, 1), max(height >> number, 1)) for number in range(len(levels))]
+        for number, ((width, height), shape) in enumerate(zip(self.sizes, self._shapes, strict=True)):
             if shape[-2:] != (needed := (-(-height // SIDE), -(-width // SIDE))):
                 raise LaunchError(
                     f"level {number} is {width} by {height} texels, so its rows and columns of blocks must be "
                     f"{needed}, not {shape[-2:]}; check size=(width, height)"
                 )
-        texels = sum(prod((*shape[:-2], *each)) for shape, each in zip(self._shapes, self._sizes, strict=True))
+        texels = sum(prod((*shape[:-2], *each)) for shape, each in zip(self._shapes, self.sizes, strict=True))
         self.decoded_bytes = texels * kind.format.size
         self._last: tuple[list[Bytes], list[NDArray[Any]]] | None = None
 
@@ -43,7 +43,7 @@ class Blocks:
             for level, shape in zip(self.levels, self._shapes, strict=True)
         ]
         if (last := self._last) is None or not all(map(np.array_equal, blocks, last[0])):
-            texels = [self._kind.texels(level, *size) for level, size in zip(blocks, self._sizes, strict=True)]
+            texels = [self._kind.texels(level, *size) for level, size in zip(blocks, self.sizes, strict=True)]
             last = self._last = [level.copy() for level in blocks], texels
         return last[1]
 

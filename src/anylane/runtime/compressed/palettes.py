@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anylane.ir.formats import ALPHA
-from anylane.runtime import Bytes
 from anylane.runtime.compressed.bits import TEXELS, Fields, pick, widened
+from anylane.runtime.memory import Bytes
 
 _HALF = 8
 """The bytes of one palette and its indices."""

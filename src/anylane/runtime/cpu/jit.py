@@ -11,7 +11,7 @@ import llvmlite.binding as llvm
 
 from anylane.backends.llvm.machine import Machine
 from anylane.errors import OwnFaults
-from anylane.runtime.shared.code_cache import cached
+from anylane.runtime.cache import cached, digest
 
 _HAS_JITLINK = sys.platform != "win32"
 """It maps code and constants as one block. The older linker maps them apart, with any large array between them."""
@@ -23,16 +23,17 @@ if hasattr(os, "register_at_fork"):
 
 
 def compile_cached(text: str, machine: Machine) -> bytes:
-    key = f"{llvm.llvm_version_info} {machine.triple} {machine.cpu} {machine.far} {sorted(machine.features)}\n{text}"
-    return cached(key, lambda: machine.compile(text))
+    return cached(digest(machine.fingerprint, text), lambda: machine.compile(text))
+
+
+def for_loading(machine: Machine) -> Machine:
+    """The older linker is not reliable with COFF. The calling convention stays that of Windows."""
+    return machine if _HAS_JITLINK else replace(machine, triple=f"{machine.triple}-elf", far=True)
 
 
 @OwnFaults()
 def compile_and_load(text: str, machine: Machine, name: str) -> LoadedFunction:
-    if not _HAS_JITLINK:
-        # The older linker is not reliable with COFF. The calling convention stays that of Windows.
-        machine = replace(machine, triple=f"{machine.triple}-elf", far=True)
-    return LoadedFunction(compile_cached(text, machine), name)
+    return LoadedFunction(compile_cached(text, for_loading(machine)), name)
 
 
 class LoadedFunction:

@@ -4,34 +4,50 @@ from __future__ import annotations
 
 import ctypes
 import os
+import struct
 import threading
 from array import array
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from itertools import count
-from math import prod
 from time import perf_counter
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from anylane.backends.llvm.machine import Machine
-from anylane.backends.llvm.simd import ENTRY_POINT, Kernel, storage
-from anylane.errors import LaunchError, UnsupportedError
-from anylane.runtime import Arguments, Grid
+from anylane.backends.llvm.simd import ENTRY_POINT, storage as words
+from anylane.ir import Resource, Size
+from anylane.runtime.arrays import Buffer
+from anylane.runtime.commands import Arguments, Element, Grid
 from anylane.runtime.cpu.interruption import Watch
-from anylane.runtime.cpu.jit import compile_and_load
+from anylane.runtime.cpu.jit import LoadedFunction
 from anylane.runtime.cpu.workers import helpers, thread_count
+from anylane.runtime.memory import address_of
 
-MOST_SCRATCH = 1 << 30
-"""The bytes of shared and private memory that one group may need."""
+WORTH_SHARING = 200e-6
+"""In seconds. Waking another thread takes a good part of this."""
 
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+_HEADER = struct.Struct(f"{8 * words.TOTAL_GROUPS}x{words.BUFFERS - words.TOTAL_GROUPS}Q")
+_BYTES_DATA = bytes.__basicsize__ - 1
+"""Where the contents of a `bytes` are, from its id."""
 _PAGE = 4096
 _CHUNKS_PER_THREAD = 32
 _LARGEST_CHUNK = 256
 _MOST_PARTS = 8
 """Each costs every thread a call."""
-_WORTH_SHARING = 200e-6
-"""In seconds. Waking another thread takes a good part of this."""
+_MOST_GRIDS = 4096
+
+
+class Compiled(NamedTuple):
+    object_code: bytes
+    resources: tuple[Resource, ...]
+    """In the order of the launch record."""
+    scratch_size: int
+    group_size: Size
+    axes: Size
+    """Which axis of the launch's grid each of the kernel's is."""
+    is_regrouped: bool
 
 
 class _Workspace:
@@ -43,7 +59,7 @@ class _Workspace:
 
     def grow(self, size: int) -> None:
         self.memory = np.empty(size + _PAGE, np.uint8)
-        self.size, self.address = size, -(-self.memory.ctypes.data // _PAGE) * _PAGE
+        self.size, self.address = size, -(-address_of(self.memory) // _PAGE) * _PAGE
 
 
 class _Idle(threading.local):
@@ -60,85 +76,92 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _idle.workspaces.clear())
 
 
+def call(function: Callable[..., int], record: Any, scratch_size: int, watch: Watch | None = None) -> None:
+    """Run a function that has a kernel's signature. To stop it from another thread, give a `watch`."""
+    idle = _idle.workspaces
+    space = idle.pop() if idle else _Workspace()
+    if space.size < scratch_size:
+        space.grow(scratch_size)
+    watch = watch or space.watch
+    if function(record, space.address, watch.address):
+        watch.reraise()
+    idle.append(space)
+
+
+def function_at(address: int) -> Callable[..., int]:
+    return _SIGNATURE(address)
+
+
 class NativeKernel:
-    def __init__(self, kernel: Kernel, machine: Machine) -> None:
-        if kernel.scratch_size > MOST_SCRATCH:
-            raise UnsupportedError(
-                f"a group needs {kernel.scratch_size} bytes of shared and private memory; the limit is {MOST_SCRATCH}"
-            )
-        self.resources, self._scratch_size = kernel.resources, kernel.scratch_size
-        self._code = compile_and_load(kernel.text, machine, ENTRY_POINT)
-        self._function = _SIGNATURE(self._code.address)
-        self.seconds_per_group = _WORTH_SHARING
+    def __init__(self, compiled: Compiled) -> None:
+        self.code = LoadedFunction(compiled.object_code, ENTRY_POINT)
+        self.scratch_size, self.row_axis = compiled.scratch_size, compiled.axes[0] if compiled.is_regrouped else None
+        self.seconds_per_group = WORTH_SHARING
         """As last measured, on one thread."""
+        self._function = function_at(self.code.address)
+        self._resources = [(resource.name, resource.is_array) for resource in compiled.resources]
+        self._header = lru_cache(_MOST_GRIDS)(partial(_header, compiled.group_size, compiled.axes))
+        # The padding makes every record a new object.
+        self._pack = struct.Struct(f"{2 * len(self._resources)}Q8x").pack
 
-    def work(self, record: int, watch: Watch | None = None) -> None:
-        """Run groups until none is left. To stop that from another thread, give a `watch`."""
-        idle = _idle.workspaces
-        space = idle.pop() if idle else _Workspace()
-        if space.size < self._scratch_size:
-            space.grow(self._scratch_size)
-        watch = watch or space.watch
-        if self._function(record, space.address, watch.address):
-            watch.reraise()
-        idle.append(space)
-
-
-class NativeLaunch:
-    """A kernel on a grid."""
-
-    def __init__(self, kernel: NativeKernel, grid: Grid) -> None:
-        self._kernel, self.resources = kernel, kernel.resources
-        self._total = prod(grid.groups)
-        if self._total >> 62:
-            raise LaunchError(f"{self._total} groups are more than the CPU can count")
-        self._header = array("Q", [0] * storage.NUM_GROUPS + [*grid.groups, *grid.threads])
-        self._header[storage.TOTAL_GROUPS], self._header[storage.CHUNK] = self._total, self._chunk(1)
-
-    def run(self, arguments: Arguments) -> None:
-        words, tables = [], []
-        for resource in self.resources:
-            elements = arguments[resource.name]
-            if resource.is_array:
-                tables.append(array("Q", _describe([*elements, None])))
-                words += [tables[-1].buffer_info()[0], len(elements)]
+    def record(self, arguments: Arguments, grid: Grid, tables: list[bytes]) -> tuple[int, bytes]:
+        """The number of groups, and a record that only the kernel may see. It points into what is added to `tables`."""
+        pairs: list[int] = []
+        for name, is_array in self._resources:
+            elements = arguments[name]
+            if is_array:
+                tables.append(array("Q", [word for each in (*elements, None) for word in _pair(each)]).tobytes())
+                pairs += id(tables[-1]) + _BYTES_DATA, len(elements)
             else:
-                words += _describe(elements)
-        self(words)
+                pairs += _pair(elements[0])
+        total, header = self._header(grid.threads)
+        return total, header + self._pack(*pairs)
 
-    def __call__(self, buffers: list[int]) -> None:
-        kernel, total, record = self._kernel, self._total, self._header[:]
-        record.fromlist(buffers)
-        threads, started = 1, perf_counter()
-        if total * kernel.seconds_per_group >= _WORTH_SHARING:
-            self._share(record, threads := min(thread_count(), total))
+    def run(self, total: int, record: bytes) -> None:
+        if total * self.seconds_per_group < WORTH_SHARING:
+            started = perf_counter()
+            call(self._function, record, self.scratch_size)
+            self.seconds_per_group = (perf_counter() - started) / total
         else:
-            kernel.work(record.buffer_info()[0])
-        kernel.seconds_per_group = (perf_counter() - started) * threads / total
+            self.seconds_per_group = self._share(array("Q", record), min(thread_count(), total)) / total
 
-    def _share(self, record: array[int], threads: int) -> None:
-        """Each thread starts on a part of its own, which its caches may hold from last time, then helps the rest."""
-        record[storage.CHUNK] = self._chunk(threads)
+    def _share(self, record: array[int], threads: int) -> float:
+        """Each thread starts on a part of its own, which its caches may hold from last time, then helps the rest.
+
+        It gives the seconds that they worked. With the cost of sharing in those, a short launch would stay shared.
+        """
+        total = record[words.TOTAL_GROUPS]
+        record[words.CHUNK] = min(total // (threads * _CHUNKS_PER_THREAD) + 1, _LARGEST_CHUNK)
         parts = [record[:] for _ in range(min(threads, _MOST_PARTS))]
         for number, part in enumerate(parts):
-            part[storage.NEXT_GROUP] = self._total * number // len(parts)
-            part[storage.TOTAL_GROUPS] = self._total * (number + 1) // len(parts)
-        addresses, arrivals = [part.buffer_info()[0] for part in parts], count(1)
+            part[words.NEXT_GROUP] = total * number // len(parts)
+            part[words.TOTAL_GROUPS] = total * (number + 1) // len(parts)
+        addresses, arrivals, seconds = [part.buffer_info()[0] for part in parts], count(1), list[float]()
+
+        def work(addresses: Sequence[int], watch: Watch | None) -> None:
+            started = perf_counter()
+            for address in addresses:
+                call(self._function, address, self.scratch_size, watch)
+            seconds.append(perf_counter() - started)
 
         def help_out(watch: Watch) -> None:
             first = next(arrivals) % len(parts)
-            for address in addresses[first:] + addresses[:first]:
-                self._kernel.work(address, watch)
+            work(addresses[first:] + addresses[:first], watch)
 
         with helpers(threads - 1, help_out):
-            for address in addresses:
-                self._kernel.work(address)
-
-    def _chunk(self, threads: int) -> int:
-        return min(self._total // (threads * _CHUNKS_PER_THREAD) + 1, _LARGEST_CHUNK)
+            work(addresses, None)
+        return sum(seconds)
 
 
-def _describe(buffers: Iterable[object]) -> list[int]:
-    """The address and the length of each."""
-    pairs = [(each.ctypes.data, each.nbytes) if isinstance(each, np.ndarray) else (0, 0) for each in buffers]
-    return [word for pair in pairs for word in pair]
+def _header(group_size: Size, axes: Size, grid: Size) -> tuple[int, bytes]:
+    """One thread claims all the groups at once."""
+    threads = [grid[axis] for axis in axes]
+    x, y, z = (-(-length // side) for length, side in zip(threads, group_size, strict=True))
+    return x * y * z, _HEADER.pack(x * y * z, x * y * z, x, y, z, *threads)
+
+
+def _pair(element: Element) -> tuple[int, int]:
+    """The address and the length."""
+    if type(element) is Buffer:
+        return element.start, element.end - element.start
+    return (id(element) + _BYTES_DATA, len(element)) if type(element) is bytes else (0, 0)

@@ -3,83 +3,89 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Callable, Iterator
+from itertools import product
 from math import prod
+from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 import numpy as np
 
+from anylane.backends.layout import Layout
 from anylane.backends.llvm.gpu.architecture import Architecture
-from anylane.backends.llvm.gpu.writer import Kernel
-from anylane.runtime import Arguments, Grid
-from anylane.runtime.cuda.driver import DEFAULT_STREAM, Driver
-from anylane.runtime.cuda.staging import Scratch, Staging
-from anylane.runtime.shared.code_cache import cached
+from anylane.runtime.arrays import Buffer
+from anylane.runtime.commands import Arguments, Element, Grid
+from anylane.runtime.cuda.driver import Driver
+from anylane.runtime.memory import address_of
 
 MOST_GROUPS = 65535
 """Along y and z. Along x, CUDA allows as many as a launch may have."""
 
-_EXTENT, _COUNTS = struct.Struct("<QI"), struct.Struct("<3I")
+_EXTENT, _COUNTS, _PAIR = struct.Struct("<QI"), struct.Struct("<3I"), struct.Struct("<2Q")
+
+Enqueue = Callable[[Any], None]
+"""Adds work to a stream. It holds all that the work needs."""
 
 
-def compile_cached(text: str, architecture: Architecture) -> bytes:
-    key = f"{llvm.llvm_version_info} {architecture.name} {architecture.features}\n{text}"
-    return cached(key, lambda: str(architecture.compile(text)).encode())
+class Compiled(NamedTuple):
+    image: bytes
+    layout: Layout
+
+
+def toolchain() -> object:
+    return llvm.llvm_version_info
+
+
+def assemble(text: str, architecture: Architecture) -> bytes:
+    return str(architecture.compile(text)).encode()
 
 
 class LoadedKernel:
-    """It has one parameter block, so only one thread may run it at a time."""
-
-    def __init__(self, driver: Driver, kernel: Kernel, architecture: Architecture, written: frozenset[str]) -> None:
-        layout, parameters = kernel.layout, kernel.layout.parameters
+    def __init__(self, driver: Driver, compiled: Compiled) -> None:
+        self._driver, self._layout = driver, (layout := compiled.layout)
         assert layout.group_size is not None
-        self._driver = driver
         self._group = prod(layout.group_size), 1, 1, layout.dynamic_shared_size
-        named = [(each.name, each) for each in parameters if each.name]
-        self._extents = {name: each.offset for name, each in named if each.kind in ("address", "element_table")}
-        self._arrays = [name for name, each in named if each.kind == "element_table"]
-        self._contents = [(name, each.offset, each.size) for name, each in named if each.kind == "contents"]
-        self._counts = [(each.kind, each.offset) for each in parameters if not each.name]
-        self._written = [name for name in self._extents if name in written]
-        self._block = np.zeros(layout.parameter_size, np.uint8)
-        self._pointers = np.array([self._block.ctypes.data], np.uint64)
-        """What `cuLaunchKernel` takes: a pointer to each parameter, which it copies before it returns."""
-        self._pointers_address = self._pointers.ctypes.data
-
-        module = driver.call("cuModuleLoadData", compile_cached(kernel.text, architecture) + b"\0")
+        module = driver.call("cuModuleLoadData", compiled.image + b"\0")
         driver.release_with(self, "cuModuleUnload", module)
         self._function = driver.call("cuModuleGetFunction", module, layout.entry_point.encode())
         if size := layout.dynamic_shared_size:
             attribute = driver.api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             driver.call("cuFuncSetAttribute", self._function, attribute, size)
 
-    def run(self, arguments: Arguments, grid: Grid, scratch: Scratch) -> None:
-        """Has finished when it returns, so that a fault is this launch's, and any stream may use the results."""
-        call, staging = self._driver.call, Staging(arguments, self._extents, self._arrays, scratch)
-        if staging.borrows:
-            call("cuCtxSynchronize")
-        for address, data in staging.uploads:
-            call("cuMemcpyHtoD", address, data.ctypes.data, data.size)
-        self._describe(arguments, staging)
-        self._launch(grid)
-        call("cuStreamSynchronize", DEFAULT_STREAM)
-        for address, data in staging.downloads(self._written) if staging.uploads else ():
-            call("cuMemcpyDtoH", data.ctypes.data, address, data.size)
+    def block(self, arguments: Arguments, place: Callable[[bytes], int]) -> bytes:
+        """Without the grid. `place` puts bytes on the GPU, and gives their address."""
 
-    def _describe(self, arguments: Arguments, staging: Staging) -> None:
-        block = self._block.data
-        for name, offset in self._extents.items():
-            _EXTENT.pack_into(block, offset, *staging.extent(name))
-        for name, offset, size in self._contents:
-            (contents,) = arguments[name]
-            given = contents[:size].tobytes() if isinstance(contents, np.ndarray) else b""
-            block[offset : offset + size] = given.ljust(size, b"\0")
+        def extent(element: Element) -> tuple[int, int]:
+            if isinstance(element, Buffer) and element.size:
+                return element.start, element.size
+            return (place(element), len(element)) if isinstance(element, bytes) and element else (0, 0)
 
-    def _launch(self, grid: Grid) -> None:
-        (x, y, z), block = grid.groups, self._block.data
-        for first_z in range(0, z, MOST_GROUPS):
-            for first_y in range(0, y, MOST_GROUPS):
-                counts = {"threads": grid.threads, "groups": grid.groups, "first_group": (0, first_y, first_z)}
-                for kind, offset in self._counts:
-                    _COUNTS.pack_into(block, offset, *counts[kind])
-                sizes = x, min(y - first_y, MOST_GROUPS), min(z - first_z, MOST_GROUPS), *self._group
-                self._driver.call("cuLaunchKernel", self._function, *sizes, DEFAULT_STREAM, self._pointers_address, 0)
+        block = bytearray(self._layout.parameter_size)
+        for kind, offset, size, elements in (
+            (p.kind, p.offset, p.size, arguments[p.name]) for p in self._layout.parameters if p.name
+        ):
+            if kind == "address":
+                _EXTENT.pack_into(block, offset, *extent(elements[0]))
+            elif kind == "element_table":
+                table = b"".join(_PAIR.pack(*extent(each)) for each in elements)
+                _EXTENT.pack_into(block, offset, extent(table)[0], len(elements))
+            elif kind == "contents" and isinstance(contents := elements[0], bytes):
+                block[offset : offset + size] = contents[:size].ljust(size, b"\0")
+        return bytes(block)
+
+    def launches(self, block: bytes, grid: Grid) -> Iterator[Enqueue]:
+        x, y, z = grid.groups
+        for first_z, first_y in product(range(0, z, MOST_GROUPS), range(0, y, MOST_GROUPS)):
+            filled = np.frombuffer(block, np.uint8).copy()
+            counts = {"threads": grid.threads, "groups": grid.groups, "first_group": (0, first_y, first_z)}
+            for parameter in (each for each in self._layout.parameters if not each.name):
+                _COUNTS.pack_into(filled.data, parameter.offset, *counts[parameter.kind])
+            yield self._launcher(filled, (x, min(y - first_y, MOST_GROUPS), min(z - first_z, MOST_GROUPS)))
+
+    def _launcher(self, block: np.ndarray[Any, Any], groups: tuple[int, int, int]) -> Enqueue:
+        def enqueue(stream: Any) -> None:
+            # CUDA takes a pointer to each parameter, which it copies before it returns.
+            pointers = np.array([address_of(block)], np.uint64)
+            self._driver.call("cuLaunchKernel", self._function, *groups, *self._group, stream, address_of(pointers), 0)
+
+        return enqueue

@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-from typing import cast
-
-import numpy as np
-
-from anylane.runtime import Bytes, dlpack
+from anylane.runtime import dlpack
 from anylane.runtime.cuda.driver import DEFAULT_STREAM, ORDINAL, Driver
-from anylane.runtime.resident import Memory, Resident
+from anylane.runtime.memory import Bytes, Memory, address_of
 
 
 class CudaMemory(Memory):
@@ -29,18 +25,14 @@ class CudaMemory(Memory):
         driver.release_with(memory, "cuMemFree", address)
         return memory
 
-    def read(self) -> Bytes:
-        data = np.empty(self.size, np.uint8)
-        self._copy("cuMemcpyDtoH", data.ctypes.data, self.address)
-        return data
+    def read(self, start: int, into: Bytes) -> None:
+        self._change("cuMemcpyDtoH", address_of(into), self.address + start, len(into))
 
-    def write(self, data: Bytes) -> None:
-        self._copy("cuMemcpyHtoD", self.address, data.ctypes.data)
+    def write(self, start: int, data: Bytes) -> None:
+        self._change("cuMemcpyHtoD", self.address + start, address_of(data), len(data))
 
-    def copy(self) -> CudaMemory:
-        other = CudaMemory.allocate(self._driver, self.size)
-        self._copy("cuMemcpyDtoD", other.address, self.address)
-        return other
+    def clear(self) -> None:
+        self._change("cuMemsetD8", self.address, 0, self.size)
 
     def dlpack_device(self) -> tuple[int, int]:
         return dlpack.CUDA, ORDINAL
@@ -49,16 +41,12 @@ class CudaMemory(Memory):
         self.is_shared = True
         return self.address
 
-    def _copy(self, function: str, destination: int, source: int) -> None:
-        if not self.size:
+    def _change(self, function: str, destination: int, source: int, size: int) -> None:
+        if not size:
             return
         with self._driver.current():
             if self.is_shared:
                 self._driver.call("cuCtxSynchronize")
-            self._driver.call(function, destination, source, self.size)
+            self._driver.call(function, destination, source, size)
             # A copy to the device may return before it has arrived.
             self._driver.call("cuStreamSynchronize", DEFAULT_STREAM)
-
-
-def memory_of(resident: Resident) -> CudaMemory:
-    return cast(CudaMemory, resident.memory)

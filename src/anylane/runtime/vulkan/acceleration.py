@@ -1,8 +1,9 @@
-"""Builds acceleration structures. They last for one submission."""
+"""Builds acceleration structures. They last as long as their owner."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ from anylane.ir.sizes import round_up
 from anylane.runtime.rays import Geometry, Instance, Scene
 from anylane.runtime.vulkan import vk
 from anylane.runtime.vulkan.buffers import Buffer
-from anylane.runtime.vulkan.commands import Commands
+from anylane.runtime.vulkan.commands import at_once
+from anylane.runtime.vulkan.gpu import Gpu
 
 _ALIGNMENT = 256
 """The most that a device may ask of any address here."""
@@ -20,13 +22,12 @@ _TOP_BYTE = 24
 """An instance has its mask above its id, and its flags above its offset."""
 
 
-def address_of(commands: Commands, data: bytes, usage: int) -> int:
-    """Put data on the device, for commands that come after a barrier."""
-    gpu, usage = commands.gpu, usage | vk.BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT
-    buffer = Buffer(gpu, commands.owner, len(data) + _ALIGNMENT, usage)
+def address_of(gpu: Gpu, owner: ExitStack, data: bytes, usage: int) -> int:
+    """Put data on the device."""
+    buffer = Buffer(gpu, owner, len(data) + _ALIGNMENT, usage | vk.BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT)
     find = vk.extension(gpu.instance, "GetBufferDeviceAddressKHR")
     start = int(find(gpu.device, vk.BufferDeviceAddressInfo(buffer=buffer.handle)))
-    buffer.write(commands, np.frombuffer(bytes(-start % _ALIGNMENT) + data, np.uint8))
+    buffer.write(-start % _ALIGNMENT, np.frombuffer(data, np.uint8))
     return round_up(start, _ALIGNMENT)
 
 
@@ -38,11 +39,10 @@ class _Part(NamedTuple):
 
 
 class AccelerationStructures:
-    def __init__(self, commands: Commands, built: dict[Hashable, Any]) -> None:
-        """`built` has the handle of each scene and the address of each model, so that each is built once."""
-        self._commands = commands
-        self._gpu = commands.gpu
-        self._built = built
+    def __init__(self, gpu: Gpu, owner: ExitStack) -> None:
+        self._gpu, self._owner = gpu, owner
+        self._built: dict[Hashable, Any] = {}
+        """The handle of each scene and the address of each model."""
 
     def descriptors(self, elements: Sequence[object]) -> dict[str, Any]:
         """The fields of a VkWriteDescriptorSet. An element that is left out is an empty scene."""
@@ -55,7 +55,7 @@ class AccelerationStructures:
 
     def _input(self, data: bytes) -> Any:
         usage = vk.BUFFER_USAGE_ACCELERATION_STRUCTURE_BUILD_INPUT_READ_ONLY_BIT_KHR
-        return vk.DeviceOrHostAddressConstKHR(deviceAddress=address_of(self._commands, data, usage))
+        return vk.DeviceOrHostAddressConstKHR(deviceAddress=address_of(self._gpu, self._owner, data, usage))
 
     def _scene(self, scene: Scene) -> Any:
         if scene not in self._built:
@@ -93,23 +93,23 @@ class AccelerationStructures:
         return _part(vk.GEOMETRY_TYPE_TRIANGLES_KHR, flags, count, triangles=triangles)
 
     def _build(self, type: int, parts: Sequence[_Part]) -> Any:
-        commands, device, counts = self._commands, self._gpu.device, [part.primitives for part in parts]
+        owner, device, counts = self._owner, self._gpu.device, [part.primitives for part in parts]
         info = vk.AccelerationStructureBuildGeometryInfoKHR(type=type, pGeometries=[each.description for each in parts])
         sizes, on_device = vk.AccelerationStructureBuildSizesInfoKHR(), vk.ACCELERATION_STRUCTURE_BUILD_TYPE_DEVICE_KHR
         self._call("GetAccelerationStructureBuildSizes", device, on_device, info, counts, sizes)
 
         usage = vk.BUFFER_USAGE_ACCELERATION_STRUCTURE_STORAGE_BIT_KHR | vk.BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT
-        storage = Buffer(self._gpu, commands.owner, sizes.accelerationStructureSize, usage)
+        storage = Buffer(self._gpu, owner, sizes.accelerationStructureSize, usage)
         place = vk.AccelerationStructureCreateInfoKHR(buffer=storage.handle, size=storage.size, type=type)
         handle = vk.get("VkAccelerationStructureKHR", self._call, "CreateAccelerationStructure", device, place, None)
-        commands.owner.callback(self._call, "DestroyAccelerationStructure", device, handle, None)
+        owner.callback(vk.extension(self._gpu.instance, "DestroyAccelerationStructureKHR"), device, handle, None)
 
         info.pointer.dstAccelerationStructure = handle
         scratch = bytes(sizes.buildScratchSize)
-        info.scratchData.deviceAddress = address_of(commands, scratch, vk.BUFFER_USAGE_STORAGE_BUFFER_BIT)
+        info.scratchData.deviceAddress = address_of(self._gpu, owner, scratch, vk.BUFFER_USAGE_STORAGE_BUFFER_BIT)
         ranges = [vk.AccelerationStructureBuildRangeInfoKHR(primitiveCount=count) for count in counts]
-        commands.barrier()
-        self._call("CmdBuildAccelerationStructures", commands.handle, 1, info, [ranges])
+        with at_once(self._gpu) as commands:
+            self._call("CmdBuildAccelerationStructures", commands.handle, 1, info, [ranges])
         return handle
 
 

@@ -1,33 +1,65 @@
-"""The device's memory. Allocating it is slow on a real GPU, so small blocks are kept for later launches."""
+"""The device's memory. Allocating it is slow, and drivers promise only 4,096 allocations, so they are shared out."""
 
 from __future__ import annotations
 
 import threading
-from collections import defaultdict
+from bisect import bisect_left
+from collections import defaultdict, deque
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
+from anylane.ir.sizes import round_up
 from anylane.runtime.vulkan import vk
 
 MAPPABLE = vk.MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.MEMORY_PROPERTY_HOST_COHERENT_BIT
 
 _ORDINARY = MAPPABLE | vk.MEMORY_PROPERTY_DEVICE_LOCAL_BIT | vk.MEMORY_PROPERTY_HOST_CACHED_BIT
 """Any other property, such as protection, needs a feature or a usage of its own."""
-_SMALLEST, _LARGEST_KEPT, _MOST_KEPT_BYTES = 1 << 12, 1 << 26, 1 << 28
+_CHUNK, _MOST_IDLE_BYTES = 1 << 25, 1 << 28
+_GRAIN = 256
 
 
 class Block(NamedTuple):
     memory: Any
+    offset: int
     address: Any
     """None unless it was asked for as `MAPPABLE`."""
 
 
-class _Class(NamedTuple):
-    """Blocks that can stand for each other."""
+class _Pool(NamedTuple):
+    """Blocks that may share an allocation. A device may not let an image lie close to a buffer."""
 
     type: int
-    size: int
     mapped: bool
+    for_images: bool
+
+
+class _Chunk:
+    """One allocation."""
+
+    def __init__(self, memory: Any, address: Any, size: int) -> None:
+        self.memory, self.address, self.size = memory, address, size
+        self._free = [(0, size)]
+        """Starts and ends, in order."""
+
+    @property
+    def is_idle(self) -> bool:
+        return self._free == [(0, self.size)]
+
+    def take(self, size: int, alignment: int) -> int | None:
+        for place, (start, end) in enumerate(self._free):
+            if (offset := round_up(start, alignment)) + size <= end:
+                self._free[place : place + 1] = [(a, b) for a, b in ((start, offset), (offset + size, end)) if a < b]
+                return offset
+        return None
+
+    def give_back(self, start: int, end: int) -> None:
+        first = last = bisect_left(self._free, (start, end))
+        if first and self._free[first - 1][1] == start:
+            first, start = first - 1, self._free[first - 1][0]
+        if last < len(self._free) and self._free[last][0] == end:
+            last, end = last + 1, self._free[last][1]
+        self._free[first:last] = [(start, end)]
 
 
 class Allocator:
@@ -40,16 +72,16 @@ class Allocator:
             (each.propertyFlags, min(offered.memoryHeaps[each.heapIndex].size, largest))
             for each in offered.memoryTypes[0 : offered.memoryTypeCount]
         ]
-        self._kept: dict[_Class, list[Block]] = defaultdict(list)
-        self._kept_bytes = 0
-        # A collection may give a block back on the thread that holds this.
-        self._lock = threading.RLock()
+        self._chunks: dict[_Pool, list[_Chunk]] = defaultdict(list)
+        self._lock = threading.Lock()
+        self._returned: deque[tuple[_Chunk, int, int]] = deque()
+        """A collection may give a block back at any moment, even on the thread that holds the lock."""
 
-    def allocate(self, owner: ExitStack, requirements: Any, needed: int, preferred: int) -> Block:
+    def allocate(
+        self, owner: ExitStack, requirements: Any, needed: int, preferred: int, is_image: bool = False
+    ) -> Block:
         """Memory with all the `needed` property flags, and with the `preferred` ones if there is room."""
-        size = requirements.size
-        if size <= _LARGEST_KEPT:
-            size = max(1 << (size - 1).bit_length(), _SMALLEST)
+        size = round_up(requirements.size, _GRAIN)
         fitting = [
             number
             for number, (flags, most) in enumerate(self._types)
@@ -58,23 +90,34 @@ class Allocator:
             and not flags & ~_ORDINARY
             and size <= most
         ]
-        for number in sorted(fitting, key=lambda number: (preferred & ~self._types[number][0]).bit_count()):
-            kind = _Class(number, size, needed == MAPPABLE)
-            if block := self._take(kind) or self._new(kind) or (self.free_kept() and self._new(kind)):
-                owner.callback(self._give_back, kind, block)
-                return block
+        with self._lock:
+            self._tidy(_MOST_IDLE_BYTES)
+            for number in sorted(fitting, key=lambda number: (preferred & ~self._types[number][0]).bit_count()):
+                if found := self._find(_Pool(number, needed == MAPPABLE, is_image), size, requirements.alignment):
+                    chunk, offset = found
+                    owner.callback(self._give_back, chunk, offset, offset + size)
+                    return Block(chunk.memory, offset, chunk.address and vk.ffi.cast("char*", chunk.address) + offset)
         raise vk.Failure("vkAllocateMemory", vk.ERROR_OUT_OF_DEVICE_MEMORY)
 
-    def free_kept(self) -> bool:
-        """Whether there were any."""
+    def free_idle(self) -> None:
         with self._lock:
-            kept, self._kept, self._kept_bytes = self._kept, defaultdict(list), 0
-        for block in (block for blocks in kept.values() for block in blocks):
-            vk.freeMemory(self._device, block.memory, None)
-        return any(kept.values())
+            self._tidy(0)
 
-    def _new(self, kind: _Class) -> Block | None:
-        info = vk.MemoryAllocateInfo(pNext=self._flags, allocationSize=kind.size, memoryTypeIndex=kind.type)
+    def _find(self, pool: _Pool, size: int, alignment: int) -> tuple[_Chunk, int] | None:
+        # A small block must not keep a large array's allocation from being freed.
+        for chunk in (each for each in self._chunks[pool] if each.size <= max(_CHUNK, 2 * size)):
+            if (offset := chunk.take(size, alignment)) is not None:
+                return chunk, offset
+        if (new := self._new(pool, min(max(size, _CHUNK), self._types[pool.type][1]))) is None:
+            self._tidy(0)
+            if (new := self._new(pool, size)) is None:
+                return None
+        self._chunks[pool].append(new)
+        new.take(size, alignment)
+        return new, 0
+
+    def _new(self, pool: _Pool, size: int) -> _Chunk | None:
+        info = vk.MemoryAllocateInfo(pNext=self._flags, allocationSize=size, memoryTypeIndex=pool.type)
         try:
             memory = vk.get("VkDeviceMemory", vk.allocateMemory, self._device, info, None)
         except vk.Failure as failure:
@@ -83,23 +126,29 @@ class Allocator:
             raise
         with ExitStack() as on_failure:
             on_failure.callback(vk.freeMemory, self._device, memory, None)
-            address = vk.get("void*", vk.mapMemory, self._device, memory, 0, kind.size, 0) if kind.mapped else None
+            address = vk.get("void*", vk.mapMemory, self._device, memory, 0, size, 0) if pool.mapped else None
             on_failure.pop_all()
-        return Block(memory, address)
+        return _Chunk(memory, address, size)
 
-    def _take(self, kind: _Class) -> Block | None:
-        with self._lock:
-            if not self._kept.get(kind):
-                return None
-            self._kept_bytes -= kind.size
-            return self._kept[kind].pop()
+    def _give_back(self, chunk: _Chunk, start: int, end: int) -> None:
+        self._returned.append((chunk, start, end))
+        if self._lock.acquire(blocking=False):
+            try:
+                self._tidy(_MOST_IDLE_BYTES)
+            finally:
+                self._lock.release()
 
-    def _give_back(self, kind: _Class, block: Block) -> None:
-        if kind.size > _LARGEST_KEPT:
-            vk.freeMemory(self._device, block.memory, None)
-            return
-        with self._lock:
-            if self._kept_bytes + kind.size > _MOST_KEPT_BYTES:
-                self.free_kept()
-            self._kept[kind].append(block)
-            self._kept_bytes += kind.size
+    def _tidy(self, room: int) -> None:
+        """Take the blocks that have come back, and keep only so many bytes of allocations that nothing uses."""
+        has_become_idle = False
+        while self._returned:
+            chunk, start, end = self._returned.popleft()
+            chunk.give_back(start, end)
+            has_become_idle |= chunk.is_idle
+        for chunks in self._chunks.values() if has_become_idle or not room else ():
+            for chunk in [each for each in chunks if each.is_idle]:
+                if chunk.size <= room:
+                    room -= chunk.size
+                else:
+                    chunks.remove(chunk)
+                    vk.freeMemory(self._device, chunk.memory, None)

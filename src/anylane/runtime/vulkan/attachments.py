@@ -6,18 +6,15 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from anylane.errors import UnsupportedError
-from anylane.ir import Shape
 from anylane.ir.formats import FORMATS, Format
-from anylane.runtime.drawing import Draw, Frame
-from anylane.runtime.textures import Extent, Image
+from anylane.runtime.drawing import Frame
+from anylane.runtime.gpu.images import ImageView
+from anylane.runtime.textures import Extent
 from anylane.runtime.vulkan import vk
-from anylane.runtime.vulkan.commands import Commands
 from anylane.runtime.vulkan.formats import features_of, vulkan_format
 from anylane.runtime.vulkan.gpu import Gpu
-from anylane.runtime.vulkan.images import DeviceImage, create_image
+from anylane.runtime.vulkan.images import create_image, create_view
 
 _DEPTH_FORMAT = FORMATS["depth32float"]
 _UNUSED = (1 << 32) - 1
@@ -110,37 +107,30 @@ def create_render_pass(gpu: Gpu, owner: ExitStack, attachments: Attachments) -> 
     return gpu.create(owner, "RenderPass", pAttachments=described, pSubpasses=[subpass])
 
 
-def upload_attachments(commands: Commands, attachments: Attachments, draw: Draw) -> list[DeviceImage]:
-    used = [image for image, format in zip(draw.targets, attachments.colors, strict=True) if format]
-    usages = [(image, vk.IMAGE_USAGE_COLOR_ATTACHMENT_BIT) for image in used]
-    if draw.depth is not None and attachments.copies_depth:
-        # Vulkan allows no other depths to be copied into an image.
-        np.fmin(np.fmax(draw.depth, 0), 1, out=draw.depth)
-        usages.append((Image(_DEPTH_FORMAT, draw.extent, (draw.depth,)), vk.IMAGE_USAGE_DEPTH_STENCIL_ATTACHMENT_BIT))
-    return [DeviceImage(commands, image, Shape.D2, usage) for image, usage in usages]
-
-
-def begin_pass(
-    commands: Commands, render_pass: Any, attachments: Attachments, images: Sequence[DeviceImage], extent: Extent
-) -> None:
+def beginning_of_pass(
+    gpu: Gpu, owner: ExitStack, render_pass: Any, attachments: Attachments, images: Sequence[ImageView], extent: Extent
+) -> Any:
+    """A VkRenderPassBeginInfo."""
     frame, (width, height) = attachments.frame, extent[:2]
-    views = [image.view for image in images]
+    views = [create_view(gpu, owner, image) for image in images]
     clears: list[object] = [{} for _ in images]
     for blank in _blank_images(attachments):
-        views.append(_blank_view(commands, blank, extent, frame.samples))
+        views.append(_blank_view(gpu, owner, blank, extent, frame.samples))
         far = {"depthStencil": (1.0, frame.stencil.value if frame.stencil else 0)}
         clears.append(far if blank.aspect & vk.IMAGE_ASPECT_DEPTH_BIT else {})
-    framebuffer = commands.gpu.create(
-        commands.owner, "Framebuffer", renderPass=render_pass, pAttachments=views, width=width, height=height, layers=1
+    framebuffer = gpu.create(
+        owner, "Framebuffer", renderPass=render_pass, pAttachments=views, width=width, height=height, layers=1
     )
     whole = vk.Rect2D(extent=(width, height))
-    begin = vk.RenderPassBeginInfo(
+    return vk.RenderPassBeginInfo(
         renderPass=render_pass, framebuffer=framebuffer, renderArea=whole, pClearValues=clears
     )
-    vk.cmdBeginRenderPass(commands.handle, begin, vk.SUBPASS_CONTENTS_INLINE)
 
 
-def _blank_view(commands: Commands, blank: _Blank, extent: Extent, samples: int) -> Any:
+def _blank_view(gpu: Gpu, owner: ExitStack, blank: _Blank, extent: Extent, samples: int) -> Any:
     whole = vk.ImageSubresourceRange(aspectMask=blank.aspect, levelCount=1, layerCount=1)
-    kind = {"format": blank.format, "imageType": vk.IMAGE_TYPE_2D, "usage": blank.usage}
-    return create_image(commands, kind, extent, samples, vk.IMAGE_VIEW_TYPE_2D, whole)[1]
+    fields = {"format": blank.format, "imageType": vk.IMAGE_TYPE_2D, "usage": blank.usage}
+    image = create_image(gpu, owner, fields, extent, samples)
+    return gpu.create(
+        owner, "ImageView", image=image, viewType=vk.IMAGE_VIEW_TYPE_2D, format=blank.format, subresourceRange=whole
+    )

@@ -7,13 +7,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from anylane.backends.spirv.features import COMPARISON_SAMPLERS, SAMPLER_BIAS
-from anylane.backends.spirv.texture_rules import beyond_vulkan
-from anylane.errors import LaunchError
-from anylane.ir import Inst, Kind, Resource, Role, Shape
+from anylane.ir import Inst, Resource, Role, Shape
 from anylane.ir.formats import Encoding, Format, implied_format
 from anylane.ir.interface import FACES
 from anylane.ir.sampler import Address
-from anylane.runtime.textures import Image, Sampler, Texture, image_of
+from anylane.runtime.gpu.images import ImageKind
+from anylane.runtime.textures import Image, Sampler
 from anylane.runtime.vulkan import vk
 from anylane.runtime.vulkan.capabilities import ANISOTROPY, MIRROR_ONCE
 from anylane.runtime.vulkan.gpu import Gpu
@@ -34,6 +33,15 @@ _IRREGULAR = {
     "depth32float": "D32_SFLOAT",
 }
 _WORD_BITS = 32
+# A feature of a format, and the usage that it allows.
+_BINDING_USES = (
+    (vk.FORMAT_FEATURE_SAMPLED_IMAGE_BIT, vk.IMAGE_USAGE_SAMPLED_BIT),
+    (vk.FORMAT_FEATURE_STORAGE_IMAGE_BIT, vk.IMAGE_USAGE_STORAGE_BIT),
+)
+_DRAWING_USES = (
+    (vk.FORMAT_FEATURE_COLOR_ATTACHMENT_BIT, vk.IMAGE_USAGE_COLOR_ATTACHMENT_BIT),
+    (vk.FORMAT_FEATURE_DEPTH_STENCIL_ATTACHMENT_BIT, vk.IMAGE_USAGE_DEPTH_STENCIL_ATTACHMENT_BIT),
+)
 
 
 def vulkan_format(format: Format) -> int:
@@ -43,6 +51,8 @@ def vulkan_format(format: Format) -> int:
 
 
 def lacks_sampler(gpu: Gpu, sampler: Sampler, lookups: Sequence[Inst]) -> bool:
+    from anylane.backends.spirv.texture_rules import beyond_vulkan
+
     compares = any(Role.REFERENCE in inst.attr.roles for inst in lookups)
     most_anisotropy = gpu.offers.limits["maxSamplerAnisotropy"] if ANISOTROPY in gpu.offers.features else 1
     return beyond_vulkan(sampler, lookups) or not (
@@ -59,64 +69,60 @@ def features_of(gpu: Gpu, format: Format) -> Any:
     return vk.get("VkFormatProperties", vk.getPhysicalDeviceFormatProperties, gpu.physical, vulkan_format(format))
 
 
-def image_usage(resource: Resource) -> int:
-    return int(vk.IMAGE_USAGE_STORAGE_BIT if resource.writable else vk.IMAGE_USAGE_SAMPLED_BIT)
-
-
-def image_kind(format: Format, shape: Shape, usage: int) -> dict[str, int]:
+def image_fields(gpu: Gpu, kind: ImageKind) -> dict[str, int]:
     """The fields of a VkImageCreateInfo that decide whether the device has such images, in the order that it asks."""
+    offered, (width, height, _, layers, *_) = features_of(gpu, kind.format).optimalTilingFeatures, kind.extent
+    is_flat = kind.shape is Shape.D2
+    uses = [*_BINDING_USES, *(_DRAWING_USES if is_flat and gpu.can_draw else ())]
+    usage = sum(usage for feature, usage in uses if offered & feature)
+    may_be_cube = is_flat and width == height <= gpu.offers.limits["maxImageDimensionCube"] and not layers % FACES
     return {
-        "format": vulkan_format(format),
-        "imageType": vk.IMAGE_TYPE_2D if shape is Shape.CUBE else getattr(vk, f"IMAGE_TYPE_{shape.upper()}"),
+        "format": vulkan_format(kind.format),
+        "imageType": getattr(vk, f"IMAGE_TYPE_{kind.shape.upper()}"),
         "tiling": vk.IMAGE_TILING_OPTIMAL,
         "usage": usage | vk.IMAGE_USAGE_TRANSFER_SRC_BIT | vk.IMAGE_USAGE_TRANSFER_DST_BIT,
-        "flags": vk.IMAGE_CREATE_CUBE_COMPATIBLE_BIT * (shape is Shape.CUBE),
+        "flags": vk.IMAGE_CREATE_CUBE_COMPATIBLE_BIT * may_be_cube,
     }
 
 
-def native_format(gpu: Gpu, texture: object, resource: Resource, atomic: bool, sampled: bool) -> str | None:
-    """The format of a texture or texel buffer, if the device can hold it and gives the IR's results for it."""
-    if not isinstance(texture, Texture) or resource.multisampled:
-        return None
-    try:
-        image = image_of(texture, resource)
-    except LaunchError:
-        return None
-    if resource.writable and image.extent.levels > 1:  # A storage image is one level.
-        return None
+def holds(gpu: Gpu, image: Image, resource: Resource, atomic: bool, sampled: bool) -> bool:
     format = image.format
+    if resource.writable and image.extent.levels > 1:  # A storage image is one level.
+        return False
     # With integers, Vulkan allows neither a sampler that filters nor a border of floats.
     if not _is_exact(format, resource, atomic) or (sampled and format.encoding.is_integer):
-        return None
-    if resource.kind is Kind.TEXEL_BUFFER:
-        return format.name if _has_texel_buffer(gpu, image, resource) else None
+        return False
+    if resource.shape is None:
+        return _has_texel_buffer(gpu, image, resource)
     needed = vk.FORMAT_FEATURE_TRANSFER_SRC_BIT | vk.FORMAT_FEATURE_TRANSFER_DST_BIT
     needed |= vk.FORMAT_FEATURE_STORAGE_IMAGE_BIT if resource.writable else vk.FORMAT_FEATURE_SAMPLED_IMAGE_BIT
     needed |= vk.FORMAT_FEATURE_SAMPLED_IMAGE_FILTER_LINEAR_BIT * sampled
+    if resource.shape is Shape.CUBE and image.extent.width > gpu.offers.limits["maxImageDimensionCube"]:
+        return False
     offered = features_of(gpu, format).optimalTilingFeatures
-    return format.name if offered & needed == needed and _has_image(gpu, image, resource) else None
+    return offered & needed == needed and can_create(gpu, ImageKind.of(image, resource.shape))
 
 
 def _has_texel_buffer(gpu: Gpu, image: Image, resource: Resource) -> bool:
     needed = getattr(vk, f"FORMAT_FEATURE_{'STORAGE' if resource.writable else 'UNIFORM'}_TEXEL_BUFFER_BIT")
-    fits = 0 < image.extent.width <= gpu.offers.limits["maxTexelBufferElements"]
-    return bool(fits and features_of(gpu, image.format).bufferFeatures & needed)
+    limits = gpu.offers.limits
+    fits = 0 < image.extent.width <= limits["maxTexelBufferElements"]
+    is_aligned = fits and not image.span.offset % limits["minTexelBufferOffsetAlignment"]
+    return bool(is_aligned and features_of(gpu, image.format).bufferFeatures & needed)
 
 
-def _has_image(gpu: Gpu, image: Image, resource: Resource) -> bool:
-    assert resource.shape
+def can_create(gpu: Gpu, kind: ImageKind) -> bool:
     # Only a queue that can draw may fill a depth image.
-    if image.format.is_depth and not (gpu.can_draw and resource.shape in (Shape.D2, Shape.CUBE)):
+    if kind.format.is_depth and not (gpu.can_draw and kind.shape is Shape.D2):
         return False
-    kind = image_kind(image.format, resource.shape, image_usage(resource)).values()
+    fields = image_fields(gpu, kind).values()
     try:
-        most = vk.get("VkImageFormatProperties", vk.getPhysicalDeviceImageFormatProperties, gpu.physical, *kind)
+        most = vk.get("VkImageFormatProperties", vk.getPhysicalDeviceImageFormatProperties, gpu.physical, *fields)
     except vk.Failure:
         return False
-    extent, sides = image.extent, most.maxExtent
-    needed = *extent[:3], extent.levels, extent.layers * (FACES if resource.shape is Shape.CUBE else 1)
+    sides = most.maxExtent
     return all(
-        map(operator.le, needed, (sides.width, sides.height, sides.depth, most.maxMipLevels, most.maxArrayLayers))
+        map(operator.le, kind.extent, (sides.width, sides.height, sides.depth, most.maxArrayLayers, most.maxMipLevels))
     )
 
 

@@ -58,7 +58,8 @@ class Gpu:
         self.process = os.getpid()
         self.lost = False
         self._complaints: list[str] = []
-        self._queue_lock = threading.Lock()
+        self.lock = threading.RLock()
+        """Held by whoever uses it, but for destroying objects."""
         owner = ExitStack()
         weakref.finalize(self, _close, owner, self.process)
         self.instance = create_instance(owner, self._complaints if settings.validate else None)
@@ -70,7 +71,7 @@ class Gpu:
         self.allocator = Allocator(
             self.physical, self.device, self.offers.largest_allocation, BUFFER_ADDRESSES in self.offers.features
         )
-        owner.callback(self.allocator.free_kept)
+        owner.callback(self.allocator.free_idle)
         unified = vk.PHYSICAL_DEVICE_TYPE_CPU, vk.PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU
         self.shares_memory: bool = self.offers.properties.deviceType in unified
         """Whether the host's memory is as fast for the device as any, so that nothing needs staging."""
@@ -118,18 +119,18 @@ class Gpu:
         owner.callback(vk.destroyPipeline, self.device, handle, None)
         return handle
 
-    def execute(self, commands: Any) -> None:
-        """Run a command buffer to its end."""
+    def execute(self, commands: Any, times: int = 1) -> None:
+        """Run a command buffer to its end, so many times."""
         self.raise_complaints()
         with ExitStack() as owner:
             fence = self.create(owner, "Fence")
             try:
-                with self._queue_lock:
-                    vk.queueSubmit(self._queue, 1, vk.SubmitInfo(pCommandBuffers=[commands]), fence)
+                vk.queueSubmit(self._queue, 1, vk.SubmitInfo(pCommandBuffers=[commands] * times), fence)
                 vk.waitForFences(self.device, 1, [fence], True, _FOREVER)
             except vk.Failure as failure:
                 self.lost |= failure.result == vk.ERROR_DEVICE_LOST
                 raise
+        self.raise_complaints()
 
     def raise_complaints(self) -> None:
         if complaints := self._complaints[:]:

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from anylane.ir import Port
+from anylane.ir.ports import Primitives
 from anylane.ir.sampler import Compare
 from anylane.runtime.drawing import RenderState, StencilTest
 from anylane.runtime.vulkan import vk
@@ -14,7 +15,7 @@ from anylane.runtime.vulkan.attachments import Attachments, check_attachments, c
 from anylane.runtime.vulkan.descriptors import PipelineLayout
 from anylane.runtime.vulkan.gpu import Gpu
 from anylane.runtime.vulkan.images import COMPARISONS
-from anylane.runtime.vulkan.shader import Code
+from anylane.runtime.vulkan.shader import Compiled
 
 _ALL_CHANNELS = 0xF
 _ENCODINGS = {"float32": "SFLOAT", "int32": "SINT", "uint32": "UINT"}
@@ -34,7 +35,7 @@ class GraphicsPipeline:
     """Stage number N has descriptor set N. The viewports and the scissors are dynamic."""
 
     def __init__(
-        self, stages: Sequence[Code], state: RenderState, vertices: Sequence[VertexLayout], attachments: Attachments
+        self, stages: Sequence[Compiled], state: RenderState, vertices: Sequence[VertexLayout], attachments: Attachments
     ) -> None:
         gpu = stages[0].gpu
         check_attachments(gpu, attachments, blends=state.blend is not None)
@@ -82,10 +83,12 @@ def _input_states(gpu: Gpu, state: RenderState, vertices: Sequence[VertexLayout]
     }
 
 
-def _tessellation_state(stages: Sequence[Code]) -> Any:
+def _tessellation_state(stages: Sequence[Compiled]) -> Any:
     for code in stages:
-        if code.module.interface.stage == "hull":
-            return vk.PipelineTessellationStateCreateInfo(patchControlPoints=max(code.module.primitives.vertices_in, 1))
+        if code.interface.stage == "hull":
+            return vk.PipelineTessellationStateCreateInfo(
+                patchControlPoints=max((code.interface.primitives or Primitives()).vertices_in, 1)
+            )
     return None
 
 

@@ -5,18 +5,14 @@ from __future__ import annotations
 from contextlib import ExitStack
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from anylane.ir import Shape
-from anylane.ir.interface import FACES
 from anylane.ir.sampler import Address, Compare
-from anylane.runtime import Bytes
-from anylane.runtime.textures import Extent, Image, Sampler
+from anylane.runtime.gpu.images import ImageKind, ImageView, Level
+from anylane.runtime.gpu.memory import Window
+from anylane.runtime.textures import Extent, Sampler
 from anylane.runtime.vulkan import vk
-from anylane.runtime.vulkan.buffers import Buffer
 from anylane.runtime.vulkan.commands import Commands
-from anylane.runtime.vulkan.formats import BORDERS, image_kind
+from anylane.runtime.vulkan.formats import BORDERS, image_fields, vulkan_format
 from anylane.runtime.vulkan.gpu import Gpu
 
 _ADDRESS_MODES = {
@@ -39,17 +35,6 @@ COMPARISONS = {
 _LAST_LEVEL = 1000.0
 
 
-def bytes_of(level: NDArray[Any]) -> Bytes:
-    return np.ascontiguousarray(level).reshape(-1).view(np.uint8)
-
-
-def read_level(commands: Commands, buffer: Buffer, level: NDArray[Any]) -> None:
-    """Like `Buffer.read`, for an array that need not be contiguous."""
-    data = np.empty(level.nbytes, np.uint8)
-    buffer.read(commands, data)
-    commands.afterwards.append(lambda: np.copyto(level, data.view(level.dtype).reshape(level.shape)))
-
-
 def create_sampler(gpu: Gpu, owner: ExitStack, sampler: Sampler, compares: bool) -> Any:
     return gpu.create(
         owner,
@@ -69,63 +54,49 @@ def create_sampler(gpu: Gpu, owner: ExitStack, sampler: Sampler, compares: bool)
     )
 
 
-def create_image(
-    commands: Commands, kind: dict[str, int], extent: Extent, samples: int, view_type: int, whole: Any
-) -> tuple[Any, Any]:
-    """An image and a view of the `whole` of it, which last as long as the commands."""
-    gpu, owner = commands.gpu, commands.owner
-    sizes = {"extent": extent[:3], "mipLevels": whole.levelCount, "arrayLayers": whole.layerCount, "samples": samples}
-    image = gpu.create(owner, "Image", **kind, **sizes)
+def create_image(gpu: Gpu, owner: ExitStack, fields: dict[str, int], extent: Extent, samples: int = 1) -> Any:
+    sizes = {"extent": extent[:3], "mipLevels": extent.levels, "arrayLayers": extent.layers, "samples": samples}
+    image = gpu.create(owner, "Image", **fields, **sizes)
     requirements = vk.get("VkMemoryRequirements", vk.getImageMemoryRequirements, gpu.device, image)
-    block = gpu.allocator.allocate(owner, requirements, 0, vk.MEMORY_PROPERTY_DEVICE_LOCAL_BIT)
-    vk.bindImageMemory(gpu.device, image, block.memory, 0)
-    view = gpu.create(
-        owner, "ImageView", image=image, viewType=view_type, format=kind["format"], subresourceRange=whole
-    )
-    return image, view
+    block = gpu.allocator.allocate(owner, requirements, 0, vk.MEMORY_PROPERTY_DEVICE_LOCAL_BIT, is_image=True)
+    vk.bindImageMemory(gpu.device, image, block.memory, block.offset)
+    return image
 
 
 class DeviceImage:
-    """A copy of a texture, which stays in the general layout."""
+    """Each level is in the general layout from when it is first filled."""
 
-    def __init__(self, commands: Commands, image: Image, shape: Shape, usage: int, layered: bool = False) -> None:
-        """It lasts as long as the commands, and is filled for those that come after a barrier."""
-        self._image, extent, is_cube = image, image.extent, shape is Shape.CUBE
-        self._layers = extent.layers * (FACES if is_cube else 1)
-        self._aspect = vk.IMAGE_ASPECT_DEPTH_BIT if image.format.is_depth else vk.IMAGE_ASPECT_COLOR_BIT
-        self._whole = vk.ImageSubresourceRange(
-            aspectMask=self._aspect, levelCount=extent.levels, layerCount=self._layers
-        )
-        view_type = getattr(vk, f"IMAGE_VIEW_TYPE_{shape.upper()}" + "_ARRAY" * layered)
-        kind = image_kind(image.format, shape, usage)
-        self._handle, self.view = create_image(commands, kind, extent, 1, view_type, self._whole)
-        self._upload(commands)
+    def __init__(self, gpu: Gpu, kind: ImageKind) -> None:
+        self.handle = create_image(gpu, gpu.lifetime_of(self), image_fields(gpu, kind), kind.extent)
+        self.aspect = vk.IMAGE_ASPECT_DEPTH_BIT if kind.format.is_depth else vk.IMAGE_ASPECT_COLOR_BIT
 
-    def _upload(self, commands: Commands) -> None:
-        transition = vk.ImageMemoryBarrier(
-            dstAccessMask=vk.ACCESS_TRANSFER_WRITE_BIT,
-            newLayout=vk.IMAGE_LAYOUT_GENERAL,
-            image=self._handle,
-            subresourceRange=self._whole,
-            srcQueueFamilyIndex=commands.gpu.queue_family,
-            dstQueueFamilyIndex=commands.gpu.queue_family,
-        )
-        stages = vk.PIPELINE_STAGE_TOP_OF_PIPE_BIT, vk.PIPELINE_STAGE_TRANSFER_BIT
-        vk.cmdPipelineBarrier(commands.handle, *stages, 0, 0, None, 0, None, 1, transition)
-        for number, level in enumerate(self._image.levels):
-            staging = Buffer.filled(commands, bytes_of(level), level.nbytes)
-            region = self._region(number)
-            vk.cmdCopyBufferToImage(commands.handle, staging.handle, self._handle, vk.IMAGE_LAYOUT_GENERAL, 1, region)
 
-    def download(self, commands: Commands) -> None:
-        """One that is written has a single level."""
-        level = self._image.levels[0]
-        staging = Buffer(commands.gpu, commands.owner, level.nbytes)
-        vk.cmdCopyImageToBuffer(
-            commands.handle, self._handle, vk.IMAGE_LAYOUT_GENERAL, staging.handle, 1, self._region(0)
-        )
-        read_level(commands, staging, level)
+def create_view(gpu: Gpu, owner: ExitStack, view: ImageView, shape: Shape = Shape.D2, layered: bool = False) -> Any:
+    part = vk.ImageSubresourceRange(
+        aspectMask=view.handle.aspect,
+        baseMipLevel=view.levels[0].number,
+        levelCount=len(view.levels),
+        baseArrayLayer=view.first_layer,
+        layerCount=view.layers,
+    )
+    type, format = getattr(vk, f"IMAGE_VIEW_TYPE_{shape.upper()}" + "_ARRAY" * layered), vulkan_format(view.kind.format)
+    return gpu.create(owner, "ImageView", image=view.handle.handle, viewType=type, format=format, subresourceRange=part)
 
-    def _region(self, level: int) -> Any:
-        layers = vk.ImageSubresourceLayers(aspectMask=self._aspect, mipLevel=level, layerCount=self._layers)
-        return vk.BufferImageCopy(imageSubresource=layers, imageExtent=self._image.extent.at(level)[:3])
+
+def copy_texels(commands: Commands, level: Level, rows: Window, to_image: bool) -> None:
+    image, layers, general = level.handle, level.kind.extent.layers, vk.IMAGE_LAYOUT_GENERAL
+    part = vk.ImageSubresourceLayers(aspectMask=image.aspect, mipLevel=level.number, layerCount=layers)
+    size = level.kind.extent.at(level.number)[:3]
+    region = vk.BufferImageCopy(bufferOffset=rows.offset, imageSubresource=part, imageExtent=size)
+    if not to_image:
+        vk.cmdCopyImageToBuffer(commands.handle, image.handle, general, rows.memory.handle, 1, region)
+        return
+    transition = vk.ImageMemoryBarrier(
+        dstAccessMask=vk.ACCESS_TRANSFER_WRITE_BIT,
+        newLayout=general,
+        image=image.handle,
+        subresourceRange=(image.aspect, level.number, 1, 0, layers),
+    )
+    stages = vk.PIPELINE_STAGE_ALL_COMMANDS_BIT, vk.PIPELINE_STAGE_TRANSFER_BIT
+    vk.cmdPipelineBarrier(commands.handle, *stages, 0, 0, None, 0, None, 1, transition)
+    vk.cmdCopyBufferToImage(commands.handle, rows.memory.handle, image.handle, general, 1, region)

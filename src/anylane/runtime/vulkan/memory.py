@@ -1,38 +1,29 @@
-"""Buffers that stay on the device between launches."""
+"""A buffer that can be bound in any way."""
 
 from __future__ import annotations
 
-import numpy as np
-
-from anylane.errors import DeviceError
-from anylane.runtime import Bytes
-from anylane.runtime.resident import Memory, capacity_for
+from anylane.runtime.gpu.device import GpuDevice
+from anylane.runtime.gpu.memory import GpuMemory
+from anylane.runtime.memory import Bytes
 from anylane.runtime.vulkan import vk
 from anylane.runtime.vulkan.buffers import Buffer
-from anylane.runtime.vulkan.commands import record
-from anylane.runtime.vulkan.gpu import Gpu
+
+_USES = "STORAGE", "UNIFORM", "STORAGE_TEXEL", "UNIFORM_TEXEL", "INDIRECT", "VERTEX", "INDEX"
+_USAGE = sum(getattr(vk, f"BUFFER_USAGE_{use}_BUFFER_BIT") for use in _USES)
 
 
-class VulkanMemory(Memory):
-    device = "vulkan"
+class VulkanMemory(GpuMemory):
+    def __init__(self, owner: GpuDevice, size: int) -> None:
+        super().__init__(owner, size)
+        self._buffer = Buffer(owner.connection, owner.connection.lifetime_of(self), self.capacity, _USAGE)
+        self.handle = self._buffer.handle
 
-    def __init__(self, gpu: Gpu, size: int) -> None:
-        self._gpu, self.size = gpu, size
-        usage = vk.BUFFER_USAGE_STORAGE_BUFFER_BIT | vk.BUFFER_USAGE_UNIFORM_BUFFER_BIT
-        self._buffer = Buffer(gpu, gpu.lifetime_of(self), capacity_for(size), usage)
+    def clear(self) -> None:
+        with self._owner.session():
+            self._buffer.clear()
 
-    def buffer_on(self, gpu: Gpu) -> Buffer:
-        if gpu is not self._gpu or gpu.lost:
-            raise DeviceError("the array was on a Vulkan device that has been lost; make it again with to_device")
-        return self._buffer
+    def _read(self, start: int, into: Bytes) -> None:
+        self._buffer.read(start, into)
 
-    def read(self) -> Bytes:
-        data = np.empty(self.size, np.uint8)
-        if self.size:
-            with record(self._gpu) as commands:
-                self.buffer_on(self._gpu).read(commands, data)
-        return data
-
-    def write(self, data: Bytes) -> None:
-        with record(self._gpu) as commands:
-            self.buffer_on(self._gpu).write(commands, data)
+    def _write(self, start: int, data: Bytes) -> None:
+        self._buffer.write(start, data)

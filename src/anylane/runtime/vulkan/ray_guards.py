@@ -6,9 +6,8 @@ many words its caller gave. A shader that would go past either limit stops short
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
-
-import numpy as np
 
 from anylane.errors import LaunchError
 from anylane.ir import (
@@ -32,7 +31,7 @@ from anylane.ir.sizes import WORD
 from anylane.passes.cleanup.dead_code import remove_dead_code
 from anylane.runtime.rays import Trace
 
-_FAULTS = Resource("anylane.ray_faults", Kind.BUFFER, Slot("", 0), writable=True)
+FAULTS = Resource("anylane.ray_faults", Kind.BUFFER, Slot("", 0), writable=True)
 
 _DEEPEST_CALL = 31
 _MESSAGES = (
@@ -49,17 +48,14 @@ _MISS_INDEX = 0xFFFF
 """The bits that count."""
 
 
-class Faults:
-    """What one shader tells the host: a word for each fault, which is set if that happened."""
+NO_FAULTS = bytes(WORD * len(_MESSAGES))
+"""What a shader tells the host is a word for each fault, which is set if that happened."""
 
-    def __init__(self, shader: str) -> None:
-        self._shader = shader
-        self._words = np.zeros(len(_MESSAGES), np.uint32)
-        self.arguments = {_FAULTS.name: [self._words.view(np.uint8)]}
 
-    def raise_first(self) -> None:
-        if self._words.any():
-            raise LaunchError(f"{self._shader!r} {_MESSAGES[self._words.argmax()]}")
+def raise_first(shader: str, words: Sequence[int]) -> None:
+    for word, message in zip(words, _MESSAGES, strict=True):
+        if word:
+            raise LaunchError(f"{shader!r} {message}")
 
 
 def guard(module: Module, trace: Trace) -> Module:
@@ -68,7 +64,7 @@ def guard(module: Module, trace: Trace) -> Module:
     # A trace is given one resource for each register, whichever root signature has it.
     shared = replace(interface.rays, payload_size=interface.rays.payload_size + WORD, local_parameters=())
     guarded = _Guards(remove_dead_code(module), trace).run()
-    return replace(guarded, interface=replace(interface, rays=shared, resources=(*interface.resources, _FAULTS)))
+    return replace(guarded, interface=replace(interface, rays=shared, resources=(*interface.resources, FAULTS)))
 
 
 def _touches_payload(inst: Inst) -> bool:
@@ -79,7 +75,7 @@ class _Guards(Rewriter):
     def __init__(self, module: Module, trace: Trace) -> None:
         super().__init__(module)
         self._trace = trace
-        self._faults = Root.of(_FAULTS)
+        self._faults = Root.of(FAULTS)
         self._header: Value = Const(I32, 0)
 
     def begin(self) -> None:

@@ -4,25 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from functools import partial
 from math import prod
 from typing import Any
 
-from anylane.backends.launch import Launch
+from anylane.backends.launch import Launch as Situation
 from anylane.errors import UnsupportedError
 from anylane.ir import Builder, Interface, Module
 from anylane.ir.sizes import round_up
-from anylane.runtime import Arguments
-from anylane.runtime.rays import Record, Scene, Trace
-from anylane.runtime.shared.launches import describe_arguments
+from anylane.runtime.code import Code
+from anylane.runtime.commands import Arguments
+from anylane.runtime.gpu.device import GpuDevice
+from anylane.runtime.gpu.schedule import Step
+from anylane.runtime.gpu.shaders import Stage
+from anylane.runtime.rays import Record, Scene, Trace, TraceRays
 from anylane.runtime.vulkan import vk
 from anylane.runtime.vulkan.acceleration import address_of
-from anylane.runtime.vulkan.commands import Commands, record
-from anylane.runtime.vulkan.descriptors import PipelineLayout, upload_stages
+from anylane.runtime.vulkan.commands import Commands
+from anylane.runtime.vulkan.descriptors import PipelineLayout
 from anylane.runtime.vulkan.gpu import Gpu
-from anylane.runtime.vulkan.ray_guards import Faults, guard
-from anylane.runtime.vulkan.shader import Code, Shader
+from anylane.runtime.vulkan.ray_guards import FAULTS, NO_FAULTS, guard, raise_first
+from anylane.runtime.vulkan.schedule import VulkanSchedule
+from anylane.runtime.vulkan.shader import Compiled
 
 _PIPELINE_INFO = vk.STRUCTURE_TYPE_RAY_TRACING_PIPELINE_CREATE_INFO_KHR
 _GROUP_INFO = vk.STRUCTURE_TYPE_RAY_TRACING_SHADER_GROUP_CREATE_INFO_KHR
@@ -38,43 +41,37 @@ _SPARE = Module(Builder().finish("spare"), Interface("closest_hit"))
 a pipeline has a hit shader, and otherwise writes them over another ray's payload."""
 
 
-def trace_rays(gpu: Gpu, modules: Sequence[Module], arguments: Sequence[Arguments], trace: Trace) -> None:
-    faults = [Faults(module.entry.name) for module in modules]
-    given = [{**each, **own.arguments} for each, own in zip(arguments, faults, strict=True)]
-    _run(gpu, [*(guard(module, trace) for module in modules), _SPARE], [*given, {}], trace)
-    for each in faults:
-        each.raise_first()
+class VulkanTracing:
+    def __init__(self, device: GpuDevice, modules: Sequence[Module], trace: Trace) -> None:
+        guarded = *(guard(module, trace) for module in modules), _SPARE
+        self._shaders, self._trace = [device.load(Code.of(module), False, False) for module in guarded], trace
 
+    def steps_of(self, command: TraceRays, schedule: VulkanSchedule) -> list[Step]:
+        gpu, trace, bindings = schedule.gpu, self._trace, schedule.bindings()
+        names = [shader.code.summary.name for shader in self._shaders]
+        alarms = [schedule.alarm(name, NO_FAULTS, partial(raise_first, name)) for name in names]
+        given = [{**own, FAULTS.name: [alarm]} for own, alarm in zip([*command.arguments, {}], alarms, strict=True)]
+        stages = schedule.stages(self._shaders, given, _situation)
+        pipeline = _Pipeline(gpu, schedule.owner, [stage.compiled for stage in stages], trace)
+        filled = [bindings.fill(stage, {}) for stage in stages]
+        bind = schedule.descriptors.binder(pipeline, vk.PIPELINE_BIND_POINT_RAY_TRACING_KHR, stages, filled)
+        tables = [
+            pipeline.table([trace.generation]),
+            pipeline.table(trace.misses, len(trace.misses) + 1),
+            pipeline.table(trace.hit_groups, _reach_of_hit_groups(command.arguments)),
+            pipeline.table(trace.callables),
+        ]
 
-def _run(gpu: Gpu, modules: Sequence[Module], arguments: Sequence[Arguments], trace: Trace) -> None:
-    with ExitStack() as owner:
-        stages: list[tuple[Code, Arguments]] = []
-        for module, given in zip(modules, arguments, strict=True):
-            first = sum(len(code.output.layout.bindings) for code, _ in stages)
-            shader = Shader(module, fast_math=False)
-            stages.append(owner.enter_context(shader.bind(gpu, given, partial(_describe, first))))
-        _check_written_textures(modules, [code for code, _ in stages])
-        pipeline = _Pipeline(gpu, owner, [code for code, _ in stages], trace)
-        with record(gpu) as commands:
-            transfers, descriptors = upload_stages(commands, stages, {})
-            vk.cmdBindPipeline(commands.handle, vk.PIPELINE_BIND_POINT_RAY_TRACING_KHR, pipeline.handle)
-            pipeline.layout.bind(commands, vk.PIPELINE_BIND_POINT_RAY_TRACING_KHR, descriptors)
-            tables = [
-                pipeline.table(commands, [trace.generation]),
-                pipeline.table(commands, trace.misses, len(trace.misses) + 1),
-                pipeline.table(commands, trace.hit_groups, _reach_of_hit_groups(arguments)),
-                pipeline.table(commands, trace.callables),
-            ]
-            commands.barrier()
+        def encode(commands: Commands) -> None:
+            bind(commands)
             vk.extension(gpu.instance, "CmdTraceRaysKHR")(commands.handle, *tables, *trace.size)
-            commands.barrier()
-            for each in transfers:
-                each.download()
+
+        return schedule.step(bindings, encode)
 
 
-def _describe(first_binding: int, module: Module, arguments: Arguments) -> Launch:
+def _situation(earlier: Sequence[Stage]) -> Situation:
     """A pipeline may have more shaders than a device has descriptor sets."""
-    return replace(describe_arguments(module, arguments), group=0, first_binding=first_binding)
+    return Situation(group=0, first_binding=sum(len(stage.layout.bindings) for stage in earlier))
 
 
 def _reach_of_hit_groups(arguments: Sequence[Arguments]) -> int:
@@ -88,26 +85,12 @@ def _reach_of_hit_groups(arguments: Sequence[Arguments]) -> int:
     )
 
 
-def _check_written_textures(modules: Sequence[Module], stages: Sequence[Code]) -> None:
-    """A shader falls back to buffers for all its textures at once, and the others must see the same memory."""
-    is_native: dict[object, bool] = {}
-    for module, code in zip(modules, stages, strict=True):
-        native = {root.name for root in code.module.roots if root.resource and root.resource.texel}
-        for resource in (root.resource for root in module.roots if root.resource and root.resource.texel):
-            uses = resource.name in native
-            if resource.writable and is_native.setdefault((resource.slot, resource.name), uses) != uses:
-                raise UnsupportedError(
-                    f"several shaders write {resource.name!r}, and one has a texture or a sampler that this device "
-                    "lacks; use a more common format or sampler, or a structured buffer"
-                )
-
-
 class _Pipeline:
-    def __init__(self, gpu: Gpu, owner: ExitStack, stages: Sequence[Code], trace: Trace) -> None:
-        self._stages = stages
+    def __init__(self, gpu: Gpu, owner: ExitStack, stages: Sequence[Compiled], trace: Trace) -> None:
+        self._gpu, self._owner, self._stages = gpu, owner, stages
         self._offers = vk.PhysicalDeviceRayTracingPipelinePropertiesKHR()
         vk.getPhysicalDeviceProperties2(gpu.physical, vk.PhysicalDeviceProperties2(pNext=self._offers))
-        shared = [code.module.interface.rays for code in stages if code.module.interface.rays]
+        shared = [code.interface.rays for code in stages if code.interface.rays]
         self._record_size = max(each.record_size for each in shared)
         self._check("maxRayHitAttributeSize", max(each.attribute_size for each in shared))
         self._check("maxRayRecursionDepth", trace.recursion_depth)
@@ -136,7 +119,7 @@ class _Pipeline:
             )
 
     def _group(self, shaders: Sequence[int]) -> Any:
-        places = {_GROUP_FIELDS.get(self._stages[place].module.interface.stage, _GENERAL): place for place in shaders}
+        places = {_GROUP_FIELDS.get(self._stages[place].interface.stage, _GENERAL): place for place in shaders}
         if _GENERAL in places:
             type = vk.RAY_TRACING_SHADER_GROUP_TYPE_GENERAL_KHR
         elif _GROUP_FIELDS["intersection"] in places:
@@ -152,7 +135,7 @@ class _Pipeline:
         read(gpu.device, self.handle, group, 1, len(handle), handle)
         return bytes(vk.ffi.buffer(handle))
 
-    def table(self, commands: Commands, records: Sequence[Record], least: int = 0) -> Any:
+    def table(self, records: Sequence[Record], least: int = 0) -> Any:
         """A VkStridedDeviceAddressRegionKHR. Up to the `least` number, it is filled with records that run nothing."""
         data_size = max([self._record_size, *(len(each.data) for each in records)])
         stride = round_up(self._offers.shaderGroupHandleSize + data_size, self._offers.shaderGroupHandleAlignment)
@@ -160,5 +143,7 @@ class _Pipeline:
         if (size := stride * max(len(records), least, 1)) > _MOST_TABLE_BYTES:
             raise UnsupportedError(f"the binding table would take {size} bytes; give instances smaller contributions")
         rows = b"".join((self._handles[each.shaders] + each.data).ljust(stride, b"\0") for each in records)
-        address = address_of(commands, rows.ljust(size, b"\0"), vk.BUFFER_USAGE_SHADER_BINDING_TABLE_BIT_KHR)
+        address = address_of(
+            self._gpu, self._owner, rows.ljust(size, b"\0"), vk.BUFFER_USAGE_SHADER_BINDING_TABLE_BIT_KHR
+        )
         return vk.StridedDeviceAddressRegionKHR(deviceAddress=address, stride=stride, size=size)

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import wgpu
-
 from anylane.errors import UnsupportedError
-from anylane.ir.formats import Encoding, Format
 from anylane.runtime.drawing import Draw, RenderState
 from anylane.runtime.webgpu.adapter import ADAPTER_FORMATS, Adapter
+from anylane.runtime.webgpu.textures import can_draw_into
 
 _SAMPLE_COUNTS = 1, 4
 
 
 def check_draw(draw: Draw, state: RenderState, adapter: Adapter) -> None:
     for number, image in enumerate(draw.targets):
-        if not _can_draw_into(image.format, adapter):
+        if not can_draw_into(adapter, image.format):
             raise UnsupportedError(
                 f"WebGPU cannot draw into {image.format}; give render target {number} another format"
             )
@@ -29,15 +27,8 @@ def check_draw(draw: Draw, state: RenderState, adapter: Adapter) -> None:
     needed = {
         "maxTextureDimension2D": max(draw.extent[:2]),
         "maxColorAttachments": len(draw.targets),
-        "maxBufferSize": max((each.nbytes for each in arrays if each is not None), default=0),
+        "maxBufferSize": max((len(each) for each in arrays if each is not None), default=0),
     }
     for limit, amount in needed.items():
         if amount > (offered := adapter.limits[limit]):
             raise UnsupportedError(f"the draw needs {limit} to be {amount}, but this adapter has {offered}; split it")
-
-
-def _can_draw_into(format: Format, adapter: Adapter) -> bool:
-    if format.name == "rg11b10ufloat":
-        return "rg11b10ufloat-renderable" in adapter.features
-    is_optional = format.encoding is Encoding.SNORM or format.name.endswith("16unorm")
-    return format.name in wgpu.TextureFormat and not is_optional

@@ -1,46 +1,44 @@
-"""Buffers that stay on the adapter between launches."""
+"""A buffer that can be bound in any way."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import wgpu
 
-from anylane.errors import DeviceError, LaunchError
-from anylane.ir.sizes import WORD
-from anylane.runtime import Bytes
-from anylane.runtime.resident import Memory, capacity_for
-from anylane.runtime.webgpu.adapter import Adapter
+from anylane.errors import LaunchError
+from anylane.ir.sizes import WORD, round_up
+from anylane.runtime.gpu.memory import GpuMemory
+from anylane.runtime.memory import Bytes
 
-_USAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_DST | wgpu.BufferUsage.COPY_SRC
+if TYPE_CHECKING:
+    from anylane.runtime.webgpu.device import WebGpuDevice
+
+_USAGE = sum(
+    wgpu.BufferUsage[use] for use in ("STORAGE", "UNIFORM", "INDIRECT", "VERTEX", "INDEX", "COPY_SRC", "COPY_DST")
+)
 
 
-class WebGpuMemory(Memory):
-    device = "webgpu"
+class WebGpuMemory(GpuMemory):
+    def __init__(self, owner: WebGpuDevice, size: int) -> None:
+        super().__init__(owner, size)
+        if self.capacity > (most := owner.adapter.limits["maxBufferSize"]):
+            raise LaunchError(f"an array has {size} bytes, and this adapter's buffers hold {most}; split it")
+        self._queue = owner.adapter.queue
+        self.handle = owner.connection.create_buffer(size=self.capacity, usage=_USAGE)
 
-    def __init__(self, adapter: Adapter, size: int) -> None:
-        self._adapter, self.size = adapter, size
-        if capacity_for(size) > (most := adapter.limits["maxBufferSize"]):
-            raise LaunchError(f"the array has {size} bytes, and this adapter's buffers hold {most}; split it")
-        with adapter.session():
-            self._made_by = adapter.device
-            self._buffer = adapter.device.create_buffer(size=capacity_for(size), usage=_USAGE)
+    def _read(self, start: int, into: Bytes) -> None:
+        self._queue.read_buffer(self.handle, start, into)
 
-    @property
-    def buffer(self) -> Any:
-        if self._made_by is not self._adapter.device:
-            raise DeviceError("this array was on the webgpu device when that was lost; make it again")
-        return self._buffer
-
-    def read(self) -> Bytes:
-        data = np.empty(self.size, np.uint8)
-        if self.size:
-            with self._adapter.session():
-                self._adapter.queue.read_buffer(self.buffer, data)
-        return data
-
-    def write(self, data: Bytes) -> None:
-        if self.size:
-            with self._adapter.session():
-                self._adapter.device.queue.write_buffer(self.buffer, 0, np.pad(data, (0, -self.size % WORD)))
+    def _write(self, start: int, data: Bytes) -> None:
+        """WebGPU writes whole words, so the bytes that share one with these are read first."""
+        end = start + len(data)
+        low, high = start - start % WORD, round_up(end, WORD)
+        if (low, high) != (start, end):
+            words = np.zeros(high - low, np.uint8)
+            self._read(low, words[: start - low])
+            self._read(end, words[end - low : min(high, self.size) - low])
+            words[start - low : end - low] = data
+            data = words
+        self._queue.write_buffer(self.handle, low, data)

@@ -6,13 +6,10 @@ from typing import Any
 
 import numpy as np
 import wgpu
-from numpy.typing import NDArray
 
 from anylane.ir.sizes import WORD, round_up
-from anylane.runtime import Bytes
+from anylane.runtime.memory import Bytes
 from anylane.runtime.webgpu.aborts import survive
-
-_ROW_ALIGNMENT = 256
 
 
 class _NoPoller:
@@ -32,32 +29,26 @@ class Queue:
         device._poller.stop()
         device._poller = _NoPoller()
 
-    def submit(self, encoder: Any) -> None:
+    def run(self, encoder: Any) -> None:
+        """Until all that was submitted has finished."""
         commands = [encoder.finish()]
-        survive(lambda: self._device.queue.submit(commands))
 
-    def wait(self) -> None:
-        """Until all that was submitted has run."""
-        survive(self._device._poll_wait)
+        def send_and_wait() -> None:
+            self._device.queue.submit(commands)
+            self._device._poll_wait()
 
-    def read_buffer(self, buffer: Any, into: Bytes) -> None:
-        """Fill an array from the start of a buffer."""
-        encoder, staging = self._begin_read(round_up(len(into), WORD))
-        encoder.copy_buffer_to_buffer(buffer, 0, staging, 0, staging.size)
-        into[:] = self._finish_read(encoder, staging)[: len(into)]
-        staging.destroy()
+        survive(send_and_wait)
 
-    def read_texture(self, texture: Any, into: NDArray[Any]) -> None:
-        """Fill an array from a texture's first level."""
-        _, height, planes = texture.size
-        row = into.nbytes // (height * planes)
-        pitch = round_up(row, _ROW_ALIGNMENT)
-        encoder, staging = self._begin_read(pitch * height * planes)
-        rows = {"buffer": staging, "bytes_per_row": pitch, "rows_per_image": height}
-        encoder.copy_texture_to_buffer({"texture": texture}, rows, texture.size)
-        data = self._finish_read(encoder, staging).reshape(-1, pitch)[:, :row]
-        into[...] = data.reshape(-1).view(into.dtype).reshape(into.shape)
-        staging.destroy()
+    def write_buffer(self, buffer: Any, start: int, words: Bytes) -> None:
+        self._device.queue.write_buffer(buffer, start, words)
+
+    def read_buffer(self, buffer: Any, start: int, into: Bytes) -> None:
+        if len(into):
+            skipped = start % WORD
+            encoder, staging = self._begin_read(round_up(skipped + len(into), WORD))
+            encoder.copy_buffer_to_buffer(buffer, start - skipped, staging, 0, staging.size)
+            into[:] = self._finish_read(encoder, staging)[skipped : skipped + len(into)]
+            staging.destroy()
 
     def _begin_read(self, size: int) -> tuple[Any, Any]:
         staging = self._device.create_buffer(size=size, usage=wgpu.BufferUsage.COPY_DST | wgpu.BufferUsage.MAP_READ)

@@ -18,16 +18,11 @@ from anylane.passes.cleanup.dead_code import remove_dead_code
 from anylane.passes.graphics.fragments import explicit_gradients
 from anylane.passes.textures.resource_states import States, as_plain_buffer
 from anylane.passes.textures.software.filtering import LOOKUPS, Lookup
-from anylane.passes.textures.software.surface import RECORD_WORDS, Storage, Surface
+from anylane.passes.textures.software.surface import RECORD_WORDS, Storage, Surface, records_name
 from anylane.passes.textures.texels import all_channels, load_channels, store_texel, update_texel
 
 _OUTSIDE = -1
 """An index past the end of any buffer."""
-
-
-def records_name(resource: Resource) -> str:
-    """The name of the constant buffer that holds a record for each element of a texture resource."""
-    return f"{resource.name}.sizes"
 
 
 def lower_textures(

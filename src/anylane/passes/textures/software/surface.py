@@ -21,6 +21,11 @@ WIDTH, HEIGHT, DEPTH, LAYERS, LEVELS, SAMPLES, LEVEL_STARTS = range(7)
 _AXES = {Shape.D1: 1, Shape.D2: 2, Shape.D3: 3, Shape.CUBE: 2}
 
 
+def records_name(resource: Resource) -> str:
+    """The name of the constant buffer that holds a record for each element of a texture resource."""
+    return f"{resource.name}.sizes"
+
+
 class Storage(NamedTuple):
     """What code is specialised on."""
 

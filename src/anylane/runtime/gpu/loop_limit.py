@@ -6,13 +6,12 @@ with a short loop, and reports if that ended too soon.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+import struct
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-import numpy as np
-
-from anylane.errors import DeviceError, Finding, UnsupportedError
+from anylane.errors import DeviceError, UnsupportedError
 from anylane.ir import (
     I32,
     Access,
@@ -32,10 +31,9 @@ from anylane.ir import (
     ops,
 )
 from anylane.passes.cleanup.inline import inline_where
-from anylane.runtime import Arguments, Executable, Grid
-from anylane.runtime.drawing import Draw, Drawing
+from anylane.runtime.code import Summary
 
-_PROBE = Resource("anylane.loop_probe", Kind.BUFFER, Slot("", 0), writable=True)
+PROBE = Resource("anylane.loop_probe", Kind.BUFFER, Slot("", 0), writable=True)
 """Three words: the number of iterations, the report, and the width of a group. A compiler must not know them."""
 _COUNT, _REPORT, _WIDTH = range(3)
 _WORD = Access(I32.size)
@@ -54,54 +52,27 @@ _NEEDS = "StorageBuffers", "StoresAndAtomics"
 """In the names of the limits and features that the report counts against."""
 
 
-class LoopWatch:
-    """The stages of one pipeline, each with a report if it could reach the limit."""
-
-    def __init__(self, modules: Sequence[Module], cuts_loops: bool = True) -> None:
-        self.modules = [_with_probe(each) if cuts_loops and _may_run_long(each) else each for each in modules]
-        self.is_needed = self.modules != list(modules)
-
-    @contextmanager
-    def watching(self, arguments: Sequence[Arguments]) -> Iterator[list[Arguments]]:
-        """The arguments of each stage, to be run inside the block."""
-        size = self.modules[0].interface.group_size
-        probe = np.array([_ITERATIONS, 0, size[0] if size else 0], np.uint32)
-        probes = [probe.copy() for _ in arguments]
-        try:
-            yield [{**given, _PROBE.name: [own.view(np.uint8)]} for given, own in zip(arguments, probes, strict=True)]
-        except UnsupportedError as error:
-            if not self.is_needed or not any(need in str(error) for need in _NEEDS):
-                raise
-            cause = str(error).partition(";")[0]
-            raise DeviceError(f"{_FAULT}, and to notice that takes a buffer, with which {cause}; {_ADVICE}") from None
-        if any(own[_REPORT] for own in probes):
-            raise DeviceError(f"{_FAULT}, so the results are wrong; {_ADVICE}")
+def probe_for(summary: Summary) -> bytes | None:
+    """What the probe's buffer starts as, if the code has one."""
+    size = summary.interface.group_size
+    return struct.pack("<3I", _ITERATIONS, 0, size[0] if size else 0) if PROBE in summary.interface.resources else None
 
 
-def watch_launches(module: Module, prepare: Callable[[Module], Executable]) -> Executable:
-    watch = LoopWatch([module])
-    executable = prepare(*watch.modules)
-    return _WatchedExecutable(watch, executable) if watch.is_needed else executable
+def check(probe: Sequence[int]) -> None:
+    if probe[_REPORT]:
+        raise DeviceError(f"{_FAULT}, so the results are wrong; {_ADVICE}")
 
 
-class _WatchedExecutable:
-    def __init__(self, watch: LoopWatch, executable: Executable) -> None:
-        self._watch = watch
-        self._executable = executable
-
-    def run(self, arguments: Arguments, grid: Grid) -> Sequence[Finding]:
-        with self._watch.watching([arguments]) as (given,):
-            return self._executable.run(given, grid)
-
-
-class WatchedDrawing:
-    def __init__(self, stages: Sequence[Module], prepare: Callable[[Sequence[Module]], Drawing]) -> None:
-        self._watch = LoopWatch(stages)
-        self._drawing = prepare(self._watch.modules)
-
-    def draw(self, arguments: Sequence[Arguments], draw: Draw) -> None:
-        with self._watch.watching(arguments) as given:
-            self._drawing.draw(given, draw)
+@contextmanager
+def explaining(summary: Summary) -> Iterator[None]:
+    """The probe may be the one buffer too many."""
+    try:
+        yield
+    except UnsupportedError as error:
+        if probe_for(summary) is None or not any(need in str(error) for need in _NEEDS):
+            raise
+        cause = str(error).partition(";")[0]
+        raise DeviceError(f"{_FAULT}, and to notice that takes a buffer, with which {cause}; {_ADVICE}") from None
 
 
 def _may_run_long(module: Module) -> bool:
@@ -109,10 +80,13 @@ def _may_run_long(module: Module) -> bool:
     return ops.LOOP in module.ops or any(inst.op.calls for inst in expanded) or len(expanded) > _MOST_UNWATCHED
 
 
-def _with_probe(module: Module) -> Module:
-    interface = replace(module.interface, resources=(*module.interface.resources, _PROBE))
+def with_probe(module: Module) -> Module:
+    """Only if it could reach the limit."""
+    if not _may_run_long(module):
+        return module
     # Callees are left as they are, so they must have no `return` in a loop.
     module = inline_where(module, lambda call: call.attr.returns_early)
+    interface = replace(module.interface, resources=(*module.interface.resources, PROBE))
     return replace(_Probes(module).run(), interface=interface)
 
 
@@ -125,7 +99,7 @@ class _Probes(Rewriter):
 
     def __init__(self, module: Module) -> None:
         super().__init__(module)
-        self._probe = Root.of(_PROBE)
+        self._probe = Root.of(PROBE)
         self._has_returned = Root("has_returned", Space.PRIVATE, I32.size)
         self._loops: list[Inst] = []
 

@@ -1,0 +1,107 @@
+"""Keeps compiled code on disk between runs, within a limit.
+
+An entry is named by the hash of all that went into it, so a changed program never finds stale code. It starts with its
+own checksum, so damage costs at most a compile.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import pickle
+import shutil
+import sqlite3
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from hashlib import sha256
+from pathlib import Path
+from typing import TypeVar
+
+import diskcache
+import numpy as np
+import platformdirs
+
+from anylane.errors import DeviceError
+
+T = TypeVar("T")
+
+MOST_KEPT = 128
+"""How many variants of one thing a cache in memory holds. Their keys come from launches, and may never stop coming."""
+
+_DEFAULT_MEBIBYTES = 512
+_CHECKSUM = sha256().digest_size
+_LONGEST_WAIT = 2
+"""In seconds, for another process to finish with the cache."""
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("ANYLANE_CACHE_DIR") or platformdirs.user_cache_dir("anylane"))
+
+
+def digest(*parts: object) -> str:
+    """Of bytes, and of anything whose `repr` is the same in every process."""
+    hashes = [sha256(part if isinstance(part, bytes) else repr(part).encode()).digest() for part in parts]
+    return sha256(b"".join(hashes)).hexdigest()
+
+
+def cached(key: str, make: Callable[[], T]) -> T:
+    """What `make` gave for this key before, or gives now. A folder that cannot be used only makes this slower."""
+    name, entry = digest(_compiler(), key), None
+    with _forgiving():
+        entry = _store().get(name)
+    if isinstance(entry, bytes) and entry[:_CHECKSUM] == _checksum(name, entry[_CHECKSUM:]):
+        found: T = pickle.loads(entry[_CHECKSUM:])
+        return found
+    data = pickle.dumps(made := make())
+    with _forgiving():
+        store = _store()
+        store.set(name, _checksum(name, data) + data)
+        store.cull()
+    return made
+
+
+def _checksum(name: str, data: bytes) -> bytes:
+    return sha256(name.encode() + data).digest()
+
+
+def _store() -> diskcache.Cache:
+    limit = os.environ.get("ANYLANE_CACHE_MIB", "").strip() or str(_DEFAULT_MEBIBYTES)
+    if not limit.isdecimal():
+        raise DeviceError(f"ANYLANE_CACHE_MIB is {limit!r}; set it to a whole number, or unset it")
+    return _open(cache_folder() / "compiled", int(limit) << 20)
+
+
+@functools.lru_cache(maxsize=1)
+def _open(folder: Path, limit: int) -> diskcache.Cache:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return diskcache.Cache(str(folder), _LONGEST_WAIT, size_limit=limit, eviction_policy="least-recently-used")
+
+
+@contextmanager
+def _forgiving() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, sqlite3.OperationalError, diskcache.Timeout):
+        pass
+    except sqlite3.DatabaseError:  # Its index is damaged.
+        _open.cache_clear()
+        shutil.rmtree(cache_folder() / "compiled", ignore_errors=True)
+
+
+def keep(path: Path, data: bytes) -> None:
+    """Put a file that is to outlast the limit in the cache's folder: whole, or not at all."""
+    with suppress(OSError):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as drafts:
+            draft = Path(drafts, path.name)
+            draft.write_bytes(data)
+            draft.replace(path)
+
+
+@functools.cache
+def _compiler() -> str:
+    """Changes with any file of ours, which a version number would not in a checkout."""
+    files = [(str(path), path.stat()) for path in sorted(Path(__file__).parent.parent.rglob("*.py"))]
+    return digest(sys.version, np.__version__, [(path, stat.st_size, stat.st_mtime_ns) for path, stat in files])

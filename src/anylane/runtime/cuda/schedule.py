@@ -1,0 +1,133 @@
+"""Runs commands on the GPU: one by one, or as a CUDA graph.
+
+CUDA takes no grid from the GPU's memory. So the host reads the counts of an indirect launch, and the commands on either
+side of one are graphs of their own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import groupby
+from time import perf_counter
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
+
+import numpy as np
+
+from anylane.errors import DeviceError
+from anylane.ir.sizes import round_up
+from anylane.runtime.commands import Command, Copy, Deferred, Grid, Launch, grid_of, visit
+from anylane.runtime.cuda.driver import DEFAULT_STREAM, Driver
+from anylane.runtime.cuda.kernel import Enqueue
+from anylane.runtime.cuda.memory import CudaMemory
+from anylane.runtime.gpu.staging import Staging
+
+if TYPE_CHECKING:
+    from anylane.runtime.cuda.device import CudaDevice, CudaExecutable
+
+_ALIGNMENT, _PAGE = 256, 1 << 16
+_RESPONSE_TIME = 0.05
+"""In seconds. Python sees Ctrl-C only between waits."""
+
+
+class _Indirect(NamedTuple):
+    run: Callable[[], None]
+
+
+class CudaSchedule:
+    def __init__(self, device: CudaDevice, commands: Sequence[Command], as_graph: bool) -> None:
+        self._device, self._driver = device, device.driver
+        self._pages: list[CudaMemory] = []
+        self._used = 0
+        self._memories: set[Any] = set()
+        with device.lock, self._driver.current():
+            self._staging = Staging(commands, device.allocate)
+            visit(self._staging.commands, lambda buffer, _: self._memories.add(buffer.memory))
+            steps = [step for command in self._staging.commands for step in self._steps_of(command)]
+            self._parts: list[Callable[[], None]] = []
+            for is_indirect, group in groupby(steps, lambda step: isinstance(step, _Indirect)):
+                run: list[Any] = list(group)
+                if is_indirect:
+                    self._parts += [step.run for step in run]
+                else:
+                    self._parts += (
+                        [_Graph(self._driver, run)] if as_graph else [partial(each, DEFAULT_STREAM) for each in run]
+                    )
+
+    def run(self, times: int) -> None:
+        """Has finished when it returns, so that a fault is this run's, and any stream may use the results."""
+        call = self._driver.call
+        with self._device.lock, self._driver.current(), Deferred() as deferred:
+            if any(isinstance(memory, CudaMemory) and memory.is_shared for memory in self._memories):
+                call("cuCtxSynchronize")
+            self._staging.upload()
+            batch = 1
+            while times:
+                started, rounds = perf_counter(), min(batch, times)
+                for part in self._parts * rounds:
+                    deferred.attempt(part)
+                call("cuStreamSynchronize", DEFAULT_STREAM)
+                times, batch = times - rounds, batch * 2 if perf_counter() - started < _RESPONSE_TIME else batch
+            self._staging.download()
+
+    def _steps_of(self, command: Command) -> Sequence[Enqueue | _Indirect]:
+        if isinstance(command, Copy):
+            target, source = command
+            if not target.size:
+                return []
+            if target.is_dense and source.is_dense:
+                return [partial(self._driver.call, "cuMemcpyDtoDAsync", target.start, source.start, target.size)]
+            command = self._device.copier.launch(command)
+        launch = cast(Launch, command)
+        kernel, arguments = cast("CudaExecutable", launch.executable).kernel_for(launch.arguments)
+        block = kernel.block(arguments, self._place)
+        if isinstance(launch.grid, Grid):
+            return [*kernel.launches(block, launch.grid)]
+
+        def read_counts_and_launch() -> None:
+            for enqueue in kernel.launches(block, grid) if (grid := grid_of(launch)) else ():
+                enqueue(DEFAULT_STREAM)
+
+        return [_Indirect(read_counts_and_launch)]
+
+    def _place(self, data: bytes) -> int:
+        if not self._pages or self._used + len(data) > self._pages[-1].size:
+            self._pages.append(self._device.allocate(max(len(data), _PAGE)))
+            self._used = 0
+        page, start = self._pages[-1], self._used
+        page.write(start, np.frombuffer(data, np.uint8))
+        self._used = round_up(start + len(data), _ALIGNMENT)
+        return page.address + start
+
+
+class _Graph:
+    def __init__(self, driver: Driver, steps: Sequence[Enqueue]) -> None:
+        self._driver, self._steps, api = driver, steps, driver.api
+        # The default stream cannot be captured, and one that blocks would stop other threads from using it meanwhile.
+        stream = driver.call("cuStreamCreate", api.CUstream_flags.CU_STREAM_NON_BLOCKING)
+        try:
+            graph = self._capture(stream)
+        finally:
+            api.cuStreamDestroy(stream)
+        try:
+            self._executable = driver.call("cuGraphInstantiate", graph, 0)
+        finally:
+            api.cuGraphDestroy(graph)
+        driver.release_with(self, "cuGraphExecDestroy", self._executable)
+
+    def _capture(self, stream: Any) -> Any:
+        driver = self._driver
+        # A collection may free memory in the middle of this, which only the relaxed mode allows.
+        driver.call("cuStreamBeginCapture", stream, driver.api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
+        try:
+            for enqueue in self._steps:
+                enqueue(stream)
+        except BaseException:
+            with suppress(DeviceError):
+                driver.call("cuGraphDestroy", driver.call("cuStreamEndCapture", stream))
+            raise
+        return driver.call("cuStreamEndCapture", stream)
+
+    def __call__(self) -> None:
+        self._driver.call("cuGraphLaunch", self._executable, DEFAULT_STREAM)

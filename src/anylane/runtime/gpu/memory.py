@@ -1,0 +1,96 @@
+"""A buffer of Vulkan's or WebGPU's, with the images that stand for parts of it."""
+
+from __future__ import annotations
+
+import threading
+from abc import abstractmethod
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from anylane.errors import DeviceError
+from anylane.ir import Shape
+from anylane.ir.interface import FACES
+from anylane.ir.sizes import round_up
+from anylane.runtime.gpu.images import ImageKind, ImageView, Level, Use
+from anylane.runtime.memory import Bytes, Memory
+from anylane.runtime.textures import Image
+
+if TYPE_CHECKING:
+    from anylane.runtime.gpu.device import GpuDevice
+
+_PAGE = 1 << 12
+_LARGEST_VECTOR = 32
+_LARGEST_STRUCTURE = 2048
+
+
+class _Addresses:
+    """Deals out addresses above any that a host has."""
+
+    _next, _lock = 1 << 62, threading.Lock()
+
+    @classmethod
+    def take(cls, size: int) -> int:
+        with cls._lock:
+            start, cls._next = cls._next, cls._next + round_up(size + 1, _PAGE)
+        return start
+
+
+class GpuMemory(Memory):
+    handle: Any
+
+    def __init__(self, owner: GpuDevice, size: int) -> None:
+        self.device, self.size, self.address = owner.name, size, _Addresses.take(size)
+        self.capacity = round_up(size, _LARGEST_VECTOR) + _LARGEST_STRUCTURE
+        """A binding must hold whole vectors, and at least one structure of a shader's."""
+        self.levels: list[Level] = []
+        self._images: dict[Hashable, list[Level]] = {}
+        self._owner, self._connection = owner, owner.connection
+
+    def check_alive(self, connection: object) -> None:
+        if connection is not self._connection:
+            raise DeviceError(f"an array was on the {self.device} device when that was lost; make it again")
+
+    def read(self, start: int, into: Bytes) -> None:
+        if len(into):
+            with self._owner.session():
+                self._settle(Use(self, start, start + len(into), False))
+                self._read(start, into)
+
+    def write(self, start: int, data: Bytes) -> None:
+        if len(data):
+            with self._owner.session():
+                self._settle(Use(self, start, start + len(data), True))
+                self._write(start, data)
+
+    @abstractmethod
+    def _read(self, start: int, into: Bytes) -> None: ...
+
+    @abstractmethod
+    def _write(self, start: int, data: Bytes) -> None: ...
+
+    def _settle(self, use: Use) -> None:
+        self.check_alive(self._owner.connection)
+        if self.levels:
+            self._owner.new_schedule(()).settle(use)
+
+    def view_of(self, image: Image, shape: Shape) -> ImageView:
+        """The views of one texture share an image, so that one pass reads what another wrote with no copy."""
+        kind, first_level, first_layer = ImageKind.of(image, shape), 0, 0
+        count, layers = image.extent.levels, kind.extent.layers
+        if image.part and self._owner.can_create(whole := ImageKind.of(image.part.whole, shape)):
+            image, first_level, layer = image.part
+            kind, first_layer = whole, (layer or 0) * (FACES if shape is Shape.CUBE else 1)
+        spans = tuple((level.offset, level.offset + level.size) for level in image.levels)
+        if (kind, spans) not in self._images:
+            handle = self._owner.create_image(kind)
+            self._images[kind, spans] = [Level(handle, kind, number, *span) for number, span in enumerate(spans)]
+            self.levels += self._images[kind, spans]
+        return ImageView(self._images[kind, spans][first_level : first_level + count], first_layer, layers)
+
+
+class Window(NamedTuple):
+    """The part of a buffer that is bound."""
+
+    memory: GpuMemory
+    offset: int
+    size: int

@@ -1,0 +1,159 @@
+"""Chooses one stage's code for the arguments of a command, and keeps it for the next one like it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from cachetools import LRUCache
+
+from anylane.backends.driver_faults import CUTS_LOOPS_SHORT
+from anylane.backends.launch import Launch as Situation
+from anylane.backends.layout import Layout
+from anylane.errors import UnsupportedError
+from anylane.ir import Kind, Module, Resource
+from anylane.passes.threads.exact_threads import count_threads_by_groups
+from anylane.runtime.arrays import Buffer, clusters
+from anylane.runtime.cache import MOST_KEPT
+from anylane.runtime.code import Code, Summary
+from anylane.runtime.commands import Arguments, Executable
+from anylane.runtime.gpu import loop_limit
+from anylane.runtime.gpu.windows import frame
+from anylane.runtime.software_textures import TextureKinds, as_buffers
+from anylane.runtime.textures import Image
+
+if TYPE_CHECKING:
+    from anylane.runtime.gpu.device import GpuDevice
+
+T = TypeVar("T")
+
+
+class Stage(NamedTuple):
+    """Compiled code, and the arguments that its layout names."""
+
+    compiled: Any
+    layout: Layout
+    summary: Summary
+    arguments: Arguments
+    starts: Mapping[str, int]
+    """The hidden parameters that say where buffers lie in their windows."""
+    written: frozenset[str]
+
+
+class Shader(Executable):
+    def __init__(self, device: GpuDevice, code: Code, exact: bool, fast_math: bool) -> None:
+        super().__init__(code, exact, fast_math)
+        self._device = device
+        self._kept: LRUCache[Hashable, Any] = LRUCache(4 * MOST_KEPT)
+
+    @cached_property
+    def watched(self) -> Code:
+        """With a report on its loops, where the driver may cut them short. It can be launched indirectly."""
+        code = self.code if self.exact else self.code.changed("whole groups", count_threads_by_groups)
+        return code.changed("probe", loop_limit.with_probe) if CUTS_LOOPS_SHORT in self._device.faults else code
+
+    def stage(self, arguments: Arguments, situation: Situation, native: bool) -> Stage:
+        """Textures are the device's own if they may be `native`, and it can stand for them all."""
+        resources = self.code.summary.interface.resources
+        kinds = TextureKinds.of(resources, arguments)
+        with loop_limit.explaining(self.watched.summary):
+            if any(kinds) and native:
+                with suppress(UnsupportedError):
+                    if stage := self._native_stage(kinds, arguments, situation):
+                        return stage
+            code = self._changed(self.watched, ("software", kinds), kinds.lower) if any(kinds) else self.watched
+            return self._compiled(code, as_buffers(resources, arguments), situation, {})
+
+    def _native_stage(self, kinds: TextureKinds, arguments: Arguments, situation: Situation) -> Stage | None:
+        device = self._device
+        pairs = self._derived(self.watched, ("sampling", kinds), partial(_filtered_in_code, device, kinds))
+        if pairs is None:
+            return None
+        code = self._changed(self.watched, ("filtered", pairs), partial(_filter_in_code, pairs))
+        if not device.limits.has_texel_buffers and kinds.formats:
+            arguments = as_buffers(code.summary.interface.resources, arguments, [Kind.TEXEL_BUFFER])
+            code = self._changed(code, kinds.formats, kinds.lower_texel_buffers)
+        formats = _native_formats(device, code.summary, arguments)
+        return self._compiled(code, arguments, situation, formats) if formats else None
+
+    def _compiled(self, code: Code, arguments: Arguments, situation: Situation, formats: Mapping[str, str]) -> Stage:
+        device, summary = self._device, code.summary
+        situation, arguments, starts, written = frame(summary, arguments, situation, device.limits)
+        what = device.name, situation, formats, self.fast_math
+        output = self._derived(code, what, lambda module: device.emit(module, situation, formats, self.fast_math))
+        compiled = self._once((device.connection, id(output)), lambda: (output, device.compile(output, summary)))[1]
+        return Stage(compiled, output.layout, summary, arguments, starts, written)
+
+    def _changed(self, code: Code, what: Hashable, change: Callable[[Module], Module]) -> Code:
+        return self._once((code, what), lambda: code.changed(what, change))
+
+    def _derived(self, code: Code, what: object, make: Callable[[Module], T]) -> T:
+        return self._once((code, repr(what)), lambda: code.derive((self._device.fingerprint, what), make))
+
+    def _once(self, key: Hashable, make: Callable[[], T]) -> T:
+        if key not in self._kept:
+            self._kept[key] = make()
+        kept: T = self._kept[key]
+        return kept
+
+
+def _filtered_in_code(device: GpuDevice, kinds: TextureKinds, module: Module) -> Any:
+    from anylane.runtime.gpu.native_sampling import pairs_to_filter
+
+    return pairs_to_filter(module, kinds, device.lacks_sampler, device.faults)
+
+
+def _filter_in_code(pairs: Any, module: Module) -> Module:
+    from anylane.runtime.gpu.native_sampling import filter_in_code
+
+    return filter_in_code(module, pairs)
+
+
+def _native_formats(device: GpuDevice, summary: Summary, arguments: Arguments) -> dict[str, str]:
+    """The format of each texture and texel buffer, if the device can stand for them all. Otherwise nothing."""
+    formats = {}
+    for resource in (each for each in summary.resources if each.kind in (Kind.TEXTURE, Kind.TEXEL_BUFFER)):
+        uses, elements = (
+            (resource.name in summary.atomic_sizes, resource.name in summary.sampled),
+            arguments[resource.name],
+        )
+        images = [each for each in elements if isinstance(each, Image) and not resource.multisampled]
+        names = {image.format.name for image in images}
+        if (
+            len(images) < len(elements)
+            or len(names) != 1
+            or not all(device.holds(each, resource, *uses) for each in images)
+        ):
+            return {}
+        formats[resource.name] = names.pop()
+    return formats
+
+
+def may_be_native(summary: Summary, arguments: Arguments) -> bool:
+    """An image is a copy, so no other argument may have its bytes if either is writable."""
+    if not any(resource.texel for resource in summary.resources):
+        return True
+    users: dict[Buffer, list[Resource]] = {}
+    for resource, buffer in _buffers(summary, arguments):
+        users.setdefault(buffer, []).append(resource)
+    sharers = ([user for member in members for user in users[member]] for _, _, members in clusters(list(users)))
+    return not any(len(each) > 1 and any(r.writable for r in each) and any(r.texel for r in each) for each in sharers)
+
+
+def disagree(stages: Sequence[Stage]) -> bool:
+    """Whether one stage would write an image where another uses the bytes, or the other way round."""
+    uses = [use for stage in stages for use in _buffers(stage.summary, stage.arguments)]
+    return any(
+        (writer.kind is Kind.TEXTURE) != (other.kind is Kind.TEXTURE) and written.overlaps(buffer)
+        for writer, written in uses
+        for other, buffer in (uses if writer.writable else ())
+    )
+
+
+def _buffers(summary: Summary, arguments: Arguments) -> Iterator[tuple[Resource, Buffer]]:
+    for resource in summary.resources:
+        for element in arguments[resource.name]:
+            buffers = element.levels if isinstance(element, Image) else [element] if isinstance(element, Buffer) else []
+            yield from ((resource, buffer) for buffer in buffers)

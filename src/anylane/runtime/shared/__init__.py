@@ -1,1 +1,0 @@
-"""What several devices are built from."""
