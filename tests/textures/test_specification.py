@@ -69,6 +69,18 @@ def test_a_rounding_error_does_not_move_to_another_texel(access):
     np.testing.assert_array_equal(red(ops.TEXTURE_SAMPLE, "nearest", texels)[:, 0], row[0, :, 0])
 
 
+@pytest.mark.parametrize("access", ["vulkan", "webgpu"], indirect=True)
+@pytest.mark.parametrize("mip_filter", ["linear", "nearest"])
+def test_a_gpus_own_filter_is_only_less_precise(access, mip_filter):
+    random, sampler = np.random.default_rng(5), Sampler("linear", mip_filter=mip_filter, address=MODES[:2])
+    levels = [np.uint8(255 * level) for level in chain(random, 12, 10)]
+    at, detail = hard_coordinates(random, 30, np.array([10, 12])), np.float32(random.integers(-2, 8, 60) / 2)
+    at[:4], detail[4:6] = np.float32([[np.nan], [-1e9], [3e38], [1000.3]]), (np.nan, np.inf)
+    got = access(ops.TEXTURE_SAMPLE, Texture(levels), FLOATS, sampler, coordinate=at, level=detail)
+    expected = [direct3d.sample(levels, sampler, *row) for row in zip(at, detail, strict=True)]
+    np.testing.assert_allclose(255 * got, expected, atol=2)
+
+
 @everywhere
 def test_gathers(access):
     random, sampler = np.random.default_rng(0), Sampler("linear", address=("repeat", "mirror-repeat"))

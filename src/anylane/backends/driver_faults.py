@@ -48,12 +48,19 @@ BLURS_ANISOTROPY = Fault(
     "Filter so in the code",
     "runtime.gpu.native_sampling:pairs_to_filter",
 )  # fmt: skip
+OVERFLOWS_SAMPLES = Fault(
+    LAVAPIPE, (22, 26), None,
+    "Samples the wrong edge or level if a coordinate or the level is huge or a NaN",
+    "Reduce their ranges first",
+    "passes.textures.ranges:reduce_ranges",
+)  # fmt: skip
 
 FAULTS = (
     CUTS_LOOPS_SHORT,
     LOSES_LOOP_RESULTS,
     LOSES_INFINITIES,
     BLURS_ANISOTROPY,
+    OVERFLOWS_SAMPLES,
     Fault(
         LAVAPIPE, (22, 26), None,
         "Samples the first layer in place of the last if the one asked for is 2^31 or more",

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from anylane.ir import F32, I32, TRUE, Builder, Const, Value
 from anylane.ir.sampler import Address
 
+LAST_LEVEL = 64.0
+"""Past that of any texture, whatever the bias. It stands for infinity, which WGSL cannot spell."""
 _STEPS = 256
 """Direct3D's fixed point has so many in a texel, and between two mip levels."""
 _FAR = 2.0**30
@@ -24,13 +26,7 @@ def taps(b: Builder, coordinate: Value, side: Value, offset: Value, mode: str, l
     """The nearest texel, or the two to blend, and the weight of the second."""
     periodic = mode in (Address.REPEAT, Address.MIRROR)
     period = b.shl(side, 1) if mode == Address.MIRROR else side
-    if mode == Address.REPEAT:
-        reduced = b.fmax(b.fsub(coordinate, b.floor(coordinate)), 0)
-    elif mode == Address.MIRROR:
-        reduced = b.fma(b.ftrunc(b.fmul(coordinate, 0.5)), -2, coordinate)
-    else:
-        reduced = coordinate
-    scaled = b.fmul(reduced if mode == Address.REPEAT else b.select(b.is_nan(reduced), 0, reduced), b.stof(side, F32))
+    scaled = b.fmul(reduce_range(b, coordinate, mode), b.stof(side, F32))
     first, weight = split(b, scaled if periodic else b.fmin(b.fmax(scaled, -_FAR), _FAR), linear)
     if mode == Address.MIRROR:
         first = b.add(first, b.select(b.slt(first, 0), period, 0))
@@ -40,6 +36,15 @@ def taps(b: Builder, coordinate: Value, side: Value, offset: Value, mode: str, l
     if periodic:
         positions = [_wrap(b, position, period) for position in positions]
     return [_resolve(b, position, side, mode) for position in positions], weight
+
+
+def reduce_range(b: Builder, coordinate: Value, mode: str) -> Value:
+    """Without its whole periods, if the mode repeats. A NaN is 0."""
+    if mode == Address.REPEAT:
+        return b.fmax(b.fsub(coordinate, b.floor(coordinate)), 0)
+    if mode == Address.MIRROR:
+        coordinate = b.fma(b.ftrunc(b.fmul(coordinate, 0.5)), -2, coordinate)
+    return b.select(b.is_nan(coordinate), 0, coordinate)
 
 
 def snap(b: Builder, number: Value, less: float = 0) -> Value:

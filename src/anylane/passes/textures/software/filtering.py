@@ -9,7 +9,7 @@ from functools import cached_property, partial, reduce
 from anylane.ir import F32, FALSE, I32, TRUE, Builder, Const, Inst, Role, Shape, Value, Values, ops
 from anylane.ir.interface import FACES
 from anylane.ir.sampler import Compare, Filter, Sampler
-from anylane.passes.textures.software.addressing import clamp, snap, split, taps
+from anylane.passes.textures.software.addressing import LAST_LEVEL, clamp, snap, split, taps
 from anylane.passes.textures.software.blending import Blender, mean_of_three
 from anylane.passes.textures.software.cubes import Face
 from anylane.passes.textures.software.detail import Line, line_of_anisotropy, squared_step
@@ -17,8 +17,6 @@ from anylane.passes.textures.software.surface import Surface
 from anylane.passes.textures.texels import all_channels
 
 _BASE_LEVEL = Const(I32, 0)
-_LAST_LEVEL = 32.0
-"""Past that of any texture. It stands for infinity, which WGSL cannot spell."""
 _GATHER_ORDER = 2, 3, 1, 0
 """Counter-clockwise from the lower left, in a footprint that is numbered by rows."""
 
@@ -99,7 +97,7 @@ class Lookup:
 
     def _clamped(self, detail: Value) -> Value:
         b, sampler = self.b, self._sampler
-        detail = b.fmax(b.fmin(detail, min(sampler.max_level, _LAST_LEVEL)), sampler.min_level)
+        detail = b.fmax(b.fmin(detail, min(sampler.max_level, LAST_LEVEL)), sampler.min_level)
         return reduce(b.fmax, self._floats(Role.MIN_LEVEL), detail)
 
     def _existing(self, detail: Value) -> Value:

@@ -41,7 +41,7 @@ def lookups_of(module: Module) -> dict[Pair, list[Inst]]:
     lookups: dict[Pair, list[Inst]] = {}
     for inst in module.instructions:
         if inst.op in LOOKUPS or inst.op in WITH_GRADIENTS:
-            lookups.setdefault(_pair(inst), []).append(inst)
+            lookups.setdefault(pair_of(inst), []).append(inst)
     return lookups
 
 
@@ -64,7 +64,7 @@ def look_up_by_loads(module: Module, pairs: Mapping[Pair, Fixed]) -> Module:
     named = {(pair.texture.name, pair.sampler.name): pair for pair in pairs}
 
     def chosen(inst: Inst) -> Pair | None:
-        return named.get((inst.root.name, _pair(inst).sampler.name))
+        return named.get((inst.root.name, pair_of(inst).sampler.name))
 
     def look_up(b: Builder, inst: Inst) -> Produced:
         if (pair := chosen(inst)) is None:
@@ -87,7 +87,7 @@ def look_up_by_loads(module: Module, pairs: Mapping[Pair, Fixed]) -> Module:
     return remove_dead_code(apply_rules(replace_resources(module, faces), rules))
 
 
-def _pair(inst: Inst) -> Pair:
+def pair_of(inst: Inst) -> Pair:
     sampler = root_of(*inst.operands(Role.SAMPLER)).resource
     assert sampler
     return Pair(resource_of(inst), sampler)
