@@ -107,7 +107,7 @@ def test_numpy_shares_a_cpu_array_and_keeps_it_alive():
     array = al.to_device(np.ones(5, np.float32), "cpu")
     view = np.from_dlpack(array)
     scale(array, array, "cpu")
-    memory = weakref.ref(array._memory)
+    memory = weakref.ref(array._lease.memory)
     del array
     gc.collect()
     assert view.tolist() == [2] * 5 and memory() is not None

@@ -162,7 +162,7 @@ SHARED = np.zeros(12, np.float32)
         ({"source": al.Sampler()}, "argument 'source': a buffer takes a NumPy array"),
         ({"source": SOURCE[::2]}, "argument 'source': .*not C-contiguous"),
         ({"source": np.array([None])}, "argument 'source': .*Python objects"),
-        ({"source": np.empty(2**31, np.uint8)}, "argument 'source': .*offsets reach only"),
+        ({"source": np.empty(2**31, np.uint8)}, "argument source .*offsets reach only"),
         ({"result": read_only(SOURCE)}, "writes argument result .* read-only"),
         ({"result": bytes(32)}, "writes argument result .* read-only"),
         ({"source": SHARED[:8], "result": SHARED[4:]}, "source .* and result .* partly overlap"),

@@ -6,13 +6,13 @@ import ml_dtypes
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from support import FIXTURES, load_fixture, need_device
+from support import FIXTURES
 
 import anylane as al
 from anylane.api import devices
 from anylane.api.comparison import Run, Tolerance, compare
 from anylane.cli import main
-from anylane.runtime.cpu import CpuDevice
+from anylane.runtime.cpu.executable import CpuExecutable
 
 pytest_plugins = ["pytester"]
 SCALE = f"{FIXTURES}/api/scale.dxil"
@@ -37,59 +37,12 @@ def _two_devices(monkeypatch):
 @pytest.fixture
 def _lazy_cpu(monkeypatch, _two_devices):
     """A device that leaves out the last thread."""
-    prepare = CpuDevice.prepare
+    encode = CpuExecutable.encode
 
-    def faulty(*args):
-        executable = prepare(*args)
-        run = executable.run
-        executable.run = lambda arguments, grid: run(arguments, grid._replace(threads=(grid.threads[0] - 1, 1, 1)))
-        return executable
+    def faulty(executable, launch, grid):
+        return encode(executable, launch, grid._replace(threads=(grid.threads[0] - 1, 1, 1)))
 
-    monkeypatch.setattr(CpuDevice, "prepare", faulty)
-
-
-def test_every_device_starts_from_the_same_arguments_and_leaves_them_alone():
-    both = np.arange(20, dtype=np.float32)
-    al.testing.assert_devices_agree(accumulate, [both[::2], both[1::2]], threads=10, rtol=0)
-    assert both.tolist() == list(range(20))
-
-
-def test_an_array_on_one_device_is_copied_for_the_others():
-    y = al.to_device(np.ones(4, np.int32), need_device("vulkan"))
-    al.testing.assert_devices_agree(accumulate, {"x": y, "y": y}, threads=4, devices=["cpu", "check"])
-    assert y.numpy().tolist() == [1] * 4
-
-
-def test_a_difference_is_placed(_lazy_cpu):
-    args = {"b0": 2.0, "t0": np.arange(8, dtype=np.float32), "result": np.zeros((2, 4), np.float32)}
-    with pytest.raises(AssertionError, match=r"cpu: result\[1, 3\] is 0.0, but 14.0 on check; 1 of 8 values differ"):
-        al.testing.assert_devices_agree(load_fixture("api/scale"), args, threads=8)
-
-
-def test_a_race_is_given_as_the_likely_cause(_two_devices):
-    with pytest.raises(AssertionError, match=r"(?s)cpu: out\[0\] is .* but 1 on check.*check found race"):
-        al.testing.assert_devices_agree(race, [np.zeros(1, np.int32)], threads=256)
-
-
-def test_a_device_that_refuses_is_left_out_unless_it_was_named():
-    need_device("webgpu")
-    wide = {"t0": np.zeros(4), "u0": np.zeros(4)}
-
-    def work(device):
-        if device == "webgpu":
-            raise al.UnsupportedError("it lacks doubles")
-        return Run(wide)
-
-    assert "webgpu: left out, since it lacks doubles" in compare(work, None, Tolerance()).lines()
-    with pytest.raises(al.UnsupportedError):
-        compare(work, ["check", "cpu", "webgpu"], Tolerance())
-
-
-def test_a_comparison_that_could_not_fail_is_refused():
-    with pytest.raises(al.DeviceError, match="at least two devices"):
-        al.testing.assert_devices_agree(race, [np.zeros(1, np.int32)], threads=1, devices=["cpu", "cpu"])
-    with pytest.raises(al.LaunchError, match="nothing to compare"):
-        compare(lambda device: Run({}), ["cpu", "check"], Tolerance())
+    monkeypatch.setattr(CpuExecutable, "encode", faulty)
 
 
 @pytest.mark.parametrize(

@@ -9,13 +9,11 @@ import pytest
 from support.ir import buffer, make_module, run
 
 import anylane as al
-from anylane.api.devices import open_device
 from anylane.backends import Target
 from anylane.backends.llvm import emit
 from anylane.backends.llvm.machine import host_machine
 from anylane.backends.llvm.simd import write_kernel
 from anylane.ir import I8, I16, I32, I64, Access, Builder, Builtin, Const, Fence, ops
-from anylane.runtime.commands import Grid
 
 SHAPES = [(64, 1, 1), (16, 4, 1), (8, 8, 1), (4, 4, 4), (24, 2, 1), (10, 3, 1)]
 NUMBERS = [0, 1, 2, 3, 4, 5, 7, 8, 15, 16, 31, 32, 37, 64, 100, 255, 1023, -1, -3, -20, 2**31 - 9, 2**31]
@@ -118,8 +116,7 @@ def test_neighbouring_accesses_are_joined_without_changing_results(start, aliase
     for device in ("cpu", "check"):
         given = np.arange(1, 251, dtype=np.uint32).view(np.uint8)
         results[device] = given if aliased else np.zeros_like(given)
-        arguments = {"source": [given], "target": [results[device]], "shift": [np.array([start], "i4").view(np.uint8)]}
-        open_device(device).prepare(module, False).run(arguments, Grid((1, 1, 1), (64, 1, 1)))
+        run(module, {"source": given, "target": results[device], "shift": np.array([start], "i4")}, device=device)
     assert results["check"].view(np.uint32)[11] > (2000 if aliased and (11 - start) % 4 else 1000)
     np.testing.assert_array_equal(results["cpu"], results["check"])
     assert "store <64 x i32>" in write_kernel(module, host_machine(), aliased=False).text

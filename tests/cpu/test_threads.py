@@ -11,11 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from support import FIXTURES
-from support.ir import as_module, run
+from support.ir import run
 
 import anylane as al
-from anylane.runtime.commands import Grid
-from anylane.runtime.cpu import open_device
 
 COUNT_VISITS = """
 buffer @visits u0 writable
@@ -65,12 +63,11 @@ def test_a_launch_after_a_fork():
 
 
 def test_ctrl_c_stops_a_launch_that_would_take_years():
-    executable = open_device().prepare(as_module(COUNT_VISITS.format(size="32, 1, 1")), False)
-    visits = np.zeros(4, np.uint8)
-    executable.run({"visits": [visits]}, Grid((1, 1, 1), (32, 1, 1)))
-    threading.Timer(0.1, _thread.interrupt_main).start()
+    program, arguments = COUNT_VISITS.format(size="32, 1, 1"), {"visits": np.zeros(4, np.uint8)}
+    run(program, arguments, device="cpu")
+    threading.Timer(0.3, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
-        executable.run({"visits": [visits]}, Grid((2**20, 2**20, 2**20), (2**25, 2**20, 2**20)))
+        run(program, arguments, groups=(2**20, 2**20, 2**20), device="cpu")
     assert count_visits() == {528}
 
 

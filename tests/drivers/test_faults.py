@@ -12,7 +12,7 @@ def test_each_remedy_is_where_the_table_says():
 
 
 def test_so_are_those_of_the_devices(drawing_device):
-    own = [fault for fault in FAULTS if fault.where.startswith((f"runtime.{drawing_device}", "runtime.shared"))]
+    own = [fault for fault in FAULTS if fault.where.startswith((f"runtime.{drawing_device}", "runtime.gpu"))]
     assert own and all(pkgutil.resolve_name(f"anylane.{fault.where}") for fault in own)
 
 

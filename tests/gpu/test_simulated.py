@@ -14,8 +14,8 @@ from support.ir import assert_same_bits, run
 from support.simulated_gpu import simulated_gpu
 
 import anylane as al
-from anylane.backends.llvm.gpu import lowering, ptx
-from anylane.runtime.cuda import kernel as cuda_kernel
+from anylane.backends.llvm.gpu import lowering
+from anylane.runtime.cuda import device as cuda_device
 
 WAVE_64 = "gfx942"
 
@@ -151,7 +151,15 @@ def test_an_old_gpu_is_refused():
 
 
 def test_ptx_is_cached_for_each_arch(monkeypatch):
-    compiled = []
-    monkeypatch.setattr(ptx.Nvidia, "compile", lambda gpu, text: compiled.append(gpu.name) or gpu.name)
-    found = [cuda_kernel.compile_cached("text", ptx.nvidia(name)) for name in ("sm_80", "sm_90", "sm_80")]
-    assert (found, compiled) == ([b"sm_80", b"sm_90", b"sm_80"], ["sm_80", "sm_90"])
+    written, write = [], cuda_device.write_kernel
+    monkeypatch.setattr(
+        cuda_device, "write_kernel", lambda *args, **options: written.append(args[1].name) or write(*args, **options)
+    )
+    for capability in ((8, 6), (9, 0), (8, 6)):
+        with simulated_gpu(capability=capability):
+            result = np.zeros(1, np.float32)
+            load_fixture("api/scale").launch(
+                {"b0": 3, "t0": 2, "result": result}, threads=1, device="cuda", fast_math=True
+            )
+        assert result[0] == 6
+    assert written == ["sm_86", "sm_90"]

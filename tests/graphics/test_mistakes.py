@@ -39,7 +39,7 @@ def test_stages_in_the_wrong_order_and_unknown_settings():
 
 def test_a_texture_that_is_left_out():
     with pytest.raises(al.LaunchError, match=r"the fragment shader main: argument picture \(t0\) is missing"):
-        draw_screen(load_fixture("graphics/rooted"), {"Pushed": bytes(16)}, picture(), "no device")
+        draw_screen(load_fixture("graphics/rooted"), {"Pushed": bytes(16)}, picture(), "cpu")
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_a_texture_that_is_left_out():
     ids=lambda value: value[:30] if isinstance(value, str) else "",
 )
 def test_arrays_that_do_not_fit(changes, message):
-    draw = {"args": {}, "targets": picture(), "vertices": TRIANGLE, "device": "no device"} | changes
+    draw = {"args": {}, "targets": picture(), "vertices": TRIANGLE, "device": "cpu"} | changes
     with pytest.raises(al.LaunchError, match=message):
         renderer("coloured", "wants_colour").draw(**draw)
 

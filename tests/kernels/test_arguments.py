@@ -109,7 +109,7 @@ def test_a_specialised_constant_drops_out_of_the_arguments():
     for args in [x, 2], [x, np.float64(2), 1], [x, 2.0, 2, 2], {"factor": 2, 0: x, "count": 3}:
         twice.launch(args, threads=4, device="check")
     assert x.tolist() == [256, 64, 16, 4]
-    with pytest.raises(al.LaunchError, match="'steps' of scale is specialised to 2"):
+    with pytest.raises(al.LaunchError, match="'steps' of scale: it is specialised to 2"):
         twice.launch([x, 2, 3, 4], threads=4)
 
 
@@ -123,7 +123,7 @@ def test_a_specialised_constant_drops_out_of_the_arguments():
         ([ONES[None], 2, 1], r"'x' of scale: .* with shape \(1, 4\); reshape it"),
         ([ONES.astype(">f4"), 2, 1], "'x' of scale: kernels have no type for NumPy's >f4"),
         ([[1.0], 2, 1], "'x' of scale: an array is needed, not a value of type list"),
-        ([None, 2, 1], "'x' of scale: an array is needed, not None"),
+        (["ab", 2, 1], "'x' of scale: an array is needed, not a value of type str"),
         ([ONES.tobytes(), 2, 1], "writes argument x .* read-only"),
         ([np.broadcast_to(ONES[0], 4), 2, 1], "writes argument x .* read-only"),
         ([ONES, ONES, 1], "'factor' of scale: it is one number"),

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from anylane.runtime.shared import kept
 from support import FIXTURES, load_fixture
 from support.air import buffer, kernel
 
@@ -96,7 +95,7 @@ def test_code_goes_with_its_program(device):
 
 
 def test_a_program_keeps_only_so_many_variants(monkeypatch):
-    monkeypatch.setattr(kept, "MOST_KEPT", 2)
+    monkeypatch.setattr("anylane.api.program.MOST_KEPT", 2)
     program, counts = kernel([buffer("out", 0)], "store i32 1, ptr addrspace(1) %out"), []
     for sizes in ((1, 2), (3, 4, 5)):
         for size in sizes:

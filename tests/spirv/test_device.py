@@ -10,10 +10,9 @@ import numpy as np
 import pytest
 from support import need_device
 from support.differential import DEVICES
-from support.ir import as_module, run
+from support.ir import run
 
 import anylane as al
-from anylane.runtime.commands import Grid
 from anylane.runtime.vulkan import open_device
 
 COPY = """
@@ -124,11 +123,9 @@ def test_textures_agree_with_the_interpreter(memory, vk, monkeypatch, border):
 
 
 def test_launches_from_several_threads(gpu):
-    executable = open_device().prepare(as_module(COPY), False)
-
     def launch(number):
         out = np.zeros(64, np.uint8)
-        executable.run({"in": [np.full(64, number, np.uint8)], "out": [out]}, Grid((1, 1, 1), (64, 1, 1)))
+        run(COPY, {"in": np.full(64, number, np.uint8), "out": out}, device="vulkan")
         return set(out.tolist())
 
     with ThreadPoolExecutor(4) as threads:

@@ -22,11 +22,11 @@ def _vulkan():
     need_device("vulkan")
 
 
-def test_the_scene_looks_as_it_does_from_dxcs_own_spirv(monkeypatch):
-    from anylane.runtime.vulkan import shader
+def test_the_scene_looks_as_it_does_from_dxcs_own_spirv(monkeypatch, tmp_path):
+    from anylane.backends import spirv
 
     render = runpy.run_path(str(FIXTURES.parents[1] / "examples" / "scene" / "scene.py"))["render"]
-    ours, emit, replaced = render(160, 90, "vulkan"), shader.emit, []
+    ours, emit, replaced = render(160, 90, "vulkan"), spirv.emit, []
 
     def from_dxc(*args):
         layout = emit(*args).layout
@@ -36,7 +36,8 @@ def test_the_scene_looks_as_it_does_from_dxcs_own_spirv(monkeypatch):
         code = (FIXTURES / "spirv" / f"scene_{replaced[-1]}.spv").read_bytes()
         return Output(code, replace(layout, bindings=tuple(bindings)))
 
-    monkeypatch.setattr(shader, "emit", from_dxc)
+    monkeypatch.setattr(spirv, "emit", from_dxc)
+    monkeypatch.setenv("ANYLANE_CACHE_DIR", str(tmp_path))
     theirs = render(160, 90, "vulkan")
     assert replaced == ["vertex", "pixel"]
     assert len(np.unique(theirs.reshape(-1, 4), axis=0)) > 1000

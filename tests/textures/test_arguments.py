@@ -4,10 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from anylane.runtime.shared.host_textures import bind_textures
 
+from anylane.api.binding.detours import Detours
+from anylane.api.binding.memory import MemoryRules
+from anylane.api.devices import open_device
 from anylane.errors import LaunchError
-from anylane.ir import Builder, Interface, Kind, Module, Resource, Shape, Slot, Texel
+from anylane.ir import Interface, Kind, Resource, Shape, Slot, Texel
+from anylane.runtime.arrays import Buffer
+from anylane.runtime.software_textures import TextureKinds
 from anylane.runtime.textures import Sampler, Texture, image_of
 
 PICTURE = Resource("picture", Kind.TEXTURE, Slot("t", 0), texel=Texel("float32", 4), shape=Shape.D2)
@@ -75,9 +79,7 @@ def test_bad_settings_are_refused(make, message):
 
 def key(texture, sampler, comparison=False):
     resources = PICTURE, Resource("filter", Kind.SAMPLER, Slot("s", 0), comparison=comparison)
-    module = Module(Builder().finish("main"), Interface("compute", resources))
-    with bind_textures(module, {"picture": [texture], "filter": [sampler]}) as bound:
-        return bound.key
+    return TextureKinds.of(resources, {"picture": [image_of(texture, PICTURE)], "filter": [sampler]})
 
 
 def test_code_depends_on_formats_and_samplers_but_not_on_sizes():
@@ -92,26 +94,19 @@ def test_a_comparison_sampler_needs_a_rule():
         key(Texture(zeros(2, 2)), Sampler(), comparison=True)
 
 
-def bound_twice(first, second, writable=(True, True)):
-    """The bytes behind a buffer and a texture."""
+def overlap(first, second, writable=(True, True)):
+    """Whether a buffer and a texture count as the same memory."""
     words = Resource("words", Kind.BUFFER, Slot("u", 0), writable=writable[0])
     resources = words, replace(PICTURE, writable=writable[1])
-    module = Module(Builder().finish("main"), Interface("compute", resources))
-    with bind_textures(module, {"words": [first.ravel().view(np.uint8)], "picture": [Texture(second)]}) as bound:
-        return bound.arguments["words"][0], bound.arguments["picture"][0]
+    rules = MemoryRules(Interface("compute", resources), {each.name for each in resources if each.writable}, "cpu")
+    bound = {"words": [Buffer(first)], "picture": [image_of(Texture(second), resources[1])]}
+    return rules.arrange(bound, Detours(open_device("cpu")))
 
 
-def test_one_array_as_a_buffer_and_a_texture_is_one_view():
+@pytest.mark.parametrize("writable", [(True, True), (True, False), (False, True)])
+def test_one_array_may_be_a_buffer_and_a_texture_but_not_partly(writable):
     data = zeros(4, 4)
-    words, picture = bound_twice(data, data)
-    assert words is picture
-    with pytest.raises(LaunchError, match="'words' and 'picture' partly overlap"):
-        bound_twice(data, data[:, ::2])
-
-
-@pytest.mark.parametrize("writable", [(True, False), (False, True)])
-def test_a_reader_may_not_partly_overlap_a_writer(writable):
-    data = zeros(4, 4)
-    assert np.shares_memory(*bound_twice(data, data, writable))
-    with pytest.raises(LaunchError, match="partly overlap"):
-        bound_twice(data, data[1:], writable)
+    assert overlap(data, data, writable) and not overlap(data[:2], data[2:], writable)
+    for part in (data[:, ::2], data[1:]):
+        with pytest.raises(LaunchError, match=r"words .* and picture .* partly overlap"):
+            overlap(data, part, writable)

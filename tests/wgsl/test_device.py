@@ -7,7 +7,6 @@ from support.wgsl import program
 
 import anylane as al
 from anylane.backends.wgsl.capabilities import with_standard_names
-from anylane.runtime.commands import Grid
 from anylane.runtime.webgpu import open_device
 
 COUNT = "buffer @out u0 writable; entry @main { %i = builtin global_id.x; store @out[%i * 4], %i }"
@@ -26,17 +25,16 @@ def test_more_groups_than_one_dispatch_takes(webgpu, axis):
 def test_the_launch_after_a_loss_opens_the_device_anew(webgpu):
     """The test opens a device for itself, and destroys it as a reset of the GPU would."""
     device, out = open_device(), np.zeros(64, np.uint32)
-    executable, memory = device.prepare(program(COUNT), False), device.allocate(16)
-    arguments, grid = {"out": [out.view(np.uint8)]}, Grid((1, 1, 1), (64, 1, 1))
-    executable.run(arguments, grid)
+    memory, arguments = device.allocate(16), {"out": out}
+    run(program(COUNT), arguments, device=device)
     out[:] = 0
-    device._adapter.device.destroy()
+    device.connection.destroy()
     with pytest.raises(al.DeviceError, match="the WebGPU device was lost"):
-        executable.run(arguments, grid)
-    executable.run(arguments, grid)
+        run(program(COUNT), arguments, device=device)
+    run(program(COUNT), arguments, device=device)
     assert out.tolist() == list(range(64))
-    with pytest.raises(al.DeviceError, match="this array was on the webgpu device when that was lost"):
-        memory.read()
+    with pytest.raises(al.DeviceError, match="an array was on the webgpu device when that was lost"):
+        memory.read(0, np.empty(16, np.uint8))
 
 
 def test_an_adapter_with_few_features_still_gets_code(webgpu):

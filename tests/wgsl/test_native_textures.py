@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
-from anylane.runtime.shared.host_textures import BoundTextures
 from support.wgsl import emitted, on_both
 
 import anylane as al
-from anylane.runtime.webgpu import shader as webgpu_shader
+from anylane.runtime.gpu.shaders import Shader
 
 FLOATS = 'texel={"component": "float32", "channels": 4}'
 TEXEL = "%a: f32, %b: f32, %c: f32, %d: f32 ="
@@ -21,11 +20,14 @@ SHAPES = {
 
 @pytest.fixture(autouse=True)
 def _no_software_textures(webgpu, monkeypatch):
-    def only_native(module, arguments, native=False):
-        assert native
-        return BoundTextures(module, arguments, native)
+    stage = Shader.stage
 
-    monkeypatch.setattr(webgpu_shader, "BoundTextures", only_native)
+    def only_native(*args):
+        chosen = stage(*args)
+        assert any(resource.kind == "texture" for resource in chosen.summary.resources)
+        return chosen
+
+    monkeypatch.setattr(Shader, "stage", only_native)
 
 
 def texture(shape, axes, levels=2):

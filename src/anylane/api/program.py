@@ -29,6 +29,7 @@ from anylane.passes.threads.exact_threads import stop_extra_threads
 from anylane.runtime import Device
 from anylane.runtime.cache import MOST_KEPT, digest
 from anylane.runtime.code import Code
+from anylane.runtime.rays import RayTracer
 from anylane.wording import listing, suggest
 
 if TYPE_CHECKING:
@@ -182,6 +183,10 @@ class Program:
         options = Options(device, choose_group_size(self.interface, group_size), exact, fast_math)
         # Constants may move resources to other slots, so the signature is that of the built code.
         code = self._code(options)
+        if code.summary.has_ray_queries and not isinstance(device, RayTracer):
+            module = code.module
+            with Naming(self._label):
+                rays.refuse_rays(module, f"the {device.name} device")
         require_all(self.name, code.summary.interface, sizes=False)
         grids = Grids(options.group_size, device.name, _MOST_THREADS)
         return Launcher(options, Resources(code.summary.interface), grids, partial(self._compile, code, options))

@@ -64,8 +64,17 @@ class Op:
     def __repr__(self) -> str:
         return self.name
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Ops are compared by identity."""
+        return _named, (self.name,)
+
 
 BY_NAME: dict[str, Op] = {}
+
+
+def _named(name: str) -> Op:
+    return BY_NAME[name]
+
 
 _IMPURE = Trait.READS | Trait.WRITES | Trait.CONVERGENT | Trait.NESTS | Trait.ENDS_REGION
 _ATOMIC = Trait.READS | Trait.WRITES | Trait.PER_THREAD

@@ -54,9 +54,9 @@ def cached(key: str, make: Callable[[], T]) -> T:
     if isinstance(entry, bytes) and entry[:_CHECKSUM] == _checksum(name, entry[_CHECKSUM:]):
         found: T = pickle.loads(entry[_CHECKSUM:])
         return found
-    data = pickle.dumps(made := make())
+    made = make()
     with _forgiving():
-        store = _store()
+        store, data = _store(), pickle.dumps(made)
         store.set(name, _checksum(name, data) + data)
         store.cull()
     return made
@@ -83,7 +83,7 @@ def _open(folder: Path, limit: int) -> diskcache.Cache:
 def _forgiving() -> Iterator[None]:
     try:
         yield
-    except (OSError, sqlite3.OperationalError, diskcache.Timeout):
+    except (OSError, RecursionError, sqlite3.OperationalError, diskcache.Timeout):
         pass
     except sqlite3.DatabaseError:  # Its index is damaged.
         _open.cache_clear()

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from anylane.errors import UnsupportedError
-from anylane.ir import Const, Interface, Module, Resource, Role, Size, ops
+from anylane.ir import Const, Interface, Module, Resource, Role, Size, ops, rays
 from anylane.runtime.cache import cached, digest
 
 T = TypeVar("T")
@@ -27,6 +27,7 @@ class Summary(NamedTuple):
     sampled: frozenset[str]
     atomic_sizes: dict[str, int]
     """The bytes of the widest atomic on each resource that has any."""
+    has_ray_queries: bool
 
     @property
     def group_size(self) -> Size:
@@ -80,7 +81,9 @@ class Code:
 def _described(module: Module) -> object:
     from anylane.ir.text import format_module
 
-    return format_module(module), [inst.location for inst in module.instructions]
+    return format_module(module), [
+        each and (each.file, each.line) for each in (i.location for i in module.instructions)
+    ]
 
 
 def _summarise(module: Module) -> Summary:
@@ -93,4 +96,4 @@ def _summarise(module: Module) -> Summary:
         elif Role.SAMPLER in getattr(inst.attr, "roles", ()):
             sampled.add(inst.root.name)
     facts = module.resources, module.written, frozenset(indexed), frozenset(sampled), atomic_sizes
-    return Summary(module.entry.name, module.interface, *facts)
+    return Summary(module.entry.name, module.interface, *facts, not module.ops.isdisjoint(rays.QUERY_OPS))

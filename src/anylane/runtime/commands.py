@@ -137,7 +137,7 @@ def grid_of(launch: Launch) -> Grid | None:
 
 
 class Deferred(AbstractContextManager["Deferred"]):
-    """A GPU cannot stop a graph at an indirect launch that it refuses, so every device goes on, and raises at the end."""
+    """A GPU cannot stop a graph at an indirect launch that it refuses, so all devices go on, and raise at the end."""
 
     _first: TooManyGroups | None = None
 

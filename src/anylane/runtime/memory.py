@@ -20,7 +20,7 @@ _word_at = c_size_t.from_address
 
 
 def address_of(array: NDArray[Any]) -> int:
-    """`array.ctypes.data`, which takes longer than a small kernel. NumPy's ABI has it first after the object's header."""
+    """`array.ctypes.data`, which takes longer than a small kernel. NumPy's ABI puts it after the object's header."""
     return _word_at(id(array) + _AFTER_HEADER).value
 
 

@@ -6,9 +6,10 @@ import numpy as np
 
 from anylane.ir import Module
 from anylane.mathlib import expand_maths
+from anylane.runtime.check import on_host
 from anylane.runtime.check.interpreter import interpret
 from anylane.runtime.check.memory import Observer
-from anylane.runtime.shared.host_textures import bind_textures
+from anylane.runtime.software_textures import TextureKinds, as_buffers
 from anylane.runtime.textures import Texture
 from support.ir import run
 
@@ -20,14 +21,16 @@ _MOST_ULPS = 7
 class _BareInterpreter(Observer):
     """The `check` device without its sanitiser, at twice the speed."""
 
-    def prepare(self, module, fast_math):
-        self.module = module
-        return self
+    name = "check"
 
-    def run(self, arguments, grid):
-        with bind_textures(self.module, arguments) as bound:
-            interpret(expand_maths(bound.lower()), bound.arguments, grid, self)
-        return []
+    def load(self, code, exact, fast_math):
+        return code.module
+
+    def run(self, commands):
+        ((module, arguments, grid),) = [(each.executable, each.arguments, each.grid) for each in commands]
+        resources = module.interface.resources
+        lowered = expand_maths(TextureKinds.of(resources, arguments).lower(module))
+        interpret(lowered, on_host(as_buffers(resources, arguments)), grid, self)
 
     def iterate(self, loop, count, active, parameters):
         assert count < 10_000, "a loop does not end"

@@ -184,7 +184,10 @@ def _array_taker(annotation: types.Array) -> Taker:
         if (known := forms.get((array.dtype, len(shape)))) is None:
             form = _array_form(annotation, array)
             known = forms[array.dtype, len(shape)] = form, _words(form.ndim)
-        (form, pack), buffer = known, Buffer(array)
+        form, pack = known
+        if value is None:
+            return form, None, pack(*shape[: form.ndim])
+        buffer = Buffer(array)
         if len(shape) > form.ndim:
             shape = _without_lanes(annotation, array)
         try:
@@ -208,7 +211,7 @@ def _strided(form: ArrayForm, buffer: Buffer, shape: tuple[int, ...]) -> Taken:
 
 
 def _null(annotation: types.Array) -> Array:
-    """An array with no elements, which therefore reads as zeros and drops writes."""
+    """One with no elements has the form of a null array."""
     element, ndim = annotation.element, annotation.ndim
     if element is None or isinstance(element, TypeVar) or ndim is None:
         raise LaunchError(f"None says nothing of the type of an {annotation}; pass an empty array")

@@ -8,7 +8,7 @@ from functools import cache, partial
 from anylane.api.binding.binder import Bound
 from anylane.api.collector import compiling
 from anylane.api.launcher import Options, Variant, variant_of
-from anylane.frontends.python.kernel import BLOCK, Code as KernelCode, CompiledKernel
+from anylane.frontends.python.code import BLOCK, Code as KernelCode, CompiledKernel
 from anylane.frontends.python.messages import failure
 from anylane.runtime.arrays import Buffer
 from anylane.runtime.code import Code

@@ -10,14 +10,23 @@ import numpy as np
 
 from anylane.errors import CheckError, Finding
 from anylane.ir import Kind, Module
-from anylane.ir.rays import refuse_rays
-from anylane.mathlib import expand_maths
 from anylane.runtime.arrays import BYTE, Buffer
 from anylane.runtime.cache import MOST_KEPT
 from anylane.runtime.check.interpreter import interpret
+from anylane.runtime.check.memory import HostArguments
 from anylane.runtime.check.sanitiser import Sanitiser
 from anylane.runtime.code import Code
-from anylane.runtime.commands import Command, Copy, Deferred, Element, Executable, Launch, copy_on_host, grid_of
+from anylane.runtime.commands import (
+    Arguments,
+    Command,
+    Copy,
+    Deferred,
+    Element,
+    Executable,
+    Launch,
+    copy_on_host,
+    grid_of,
+)
 from anylane.runtime.memory import Bytes, HostMemory
 from anylane.runtime.software_textures import TextureKinds, as_buffers
 
@@ -70,23 +79,26 @@ class _CheckExecutable(Executable):
         super().__init__(code, exact, fast_math)
         self._resources = code.summary.interface.resources
         self._arrays = {resource.name for resource in self._resources if resource.kind is not Kind.TEXTURE}
-        self._lowered = lru_cache(MOST_KEPT)(lambda kinds: code.changed(kinds, partial(_lower, kinds)).module)
+        self._lowered = lru_cache(MOST_KEPT)(lambda kinds: code.derive(("check", kinds), partial(_lower, kinds)))
 
     def run(self, launch: Launch) -> Sequence[Finding]:
         module = self._lowered(TextureKinds.of(self._resources, launch.arguments))
         if (grid := grid_of(launch)) is None:
             return ()
-        arguments = {
-            name: [*map(_bytes, given)] for name, given in as_buffers(self._resources, launch.arguments).items()
-        }
+        arguments = on_host(as_buffers(self._resources, launch.arguments))
         sanitiser = Sanitiser(module, arguments, self._arrays)
         interpret(module, arguments, grid, sanitiser)
         return sanitiser.report.findings()
 
 
 def _lower(kinds: TextureKinds, module: Module) -> Module:
-    refuse_rays(module, "the check device")
+    from anylane.mathlib import expand_maths
+
     return expand_maths(kinds.lower(module))
+
+
+def on_host(arguments: Arguments) -> HostArguments:
+    return {name: [*map(_bytes, elements)] for name, elements in arguments.items()}
 
 
 def _bytes(element: Element) -> Bytes | None:

@@ -6,7 +6,6 @@ from anylane.backends.llvm.machine import Machine
 from anylane.backends.llvm.simd import write_kernel
 from anylane.errors import UnsupportedError
 from anylane.ir import Module, Size, ops
-from anylane.ir.rays import refuse_rays
 from anylane.passes.subgroups.in_step import keep_waves_in_step
 from anylane.passes.threads.exact_threads import stop_extra_threads
 from anylane.passes.threads.regroup import contiguous_axis, gains_from_rows, regroup, swapped, threads_are_independent
@@ -22,7 +21,6 @@ _ROW: Size = (64, 1, 1)
 
 
 def compile_variant(module: Module, variant: Variant, machine: Machine) -> Compiled:
-    refuse_rays(module, "the cpu device")
     # A subgroup barrier costs nothing here, but it makes each vector a whole wave.
     module = keep_waves_in_step(module, ops.SUBGROUP_BARRIER, thorough=True, aliased=variant.overlaps)
     may_regroup = threads_are_independent(module) and not variant.is_narrow

@@ -15,7 +15,6 @@ from anylane.backends.llvm.gpu.ptx import ARCHITECTURES, nvidia
 from anylane.backends.llvm.gpu.writer import ALIGNMENT, write_kernel
 from anylane.errors import DeviceError, LaunchError
 from anylane.ir import Kind, Module
-from anylane.ir.rays import refuse_rays
 from anylane.passes.memory.aliases import replace_resources
 from anylane.passes.threads.exact_threads import stop_extra_threads
 from anylane.runtime.arrays import Buffer
@@ -108,7 +107,6 @@ def _load(device: CudaDevice, code: Code, variant: _Variant) -> LoadedKernel:
 
 
 def _compile(architecture: Architecture, variant: _Variant, module: Module) -> Compiled:
-    refuse_rays(module, "the cuda device")
     roots = {root: root.resource for root in module.roots if root.resource and root.name in variant.resident_constants}
     module = replace_resources(module, {root: replace(each, kind=Kind.BUFFER, size=0) for root, each in roots.items()})
     module = variant.textures.lower(module)
