@@ -46,7 +46,7 @@ def live_through_resets(device):
     uses = {
         "launch": lambda resident: increment.launch([np.zeros(64, np.int32)], threads=64, device=device),
         "launch in place": lambda resident: increment.launch([resident], threads=64, device=device),
-        "read": lambda resident: resident.numpy(),
+        "read": lambda resident: (resident.copy() if device == "vulkan" else resident).numpy(),
         "draw": lambda resident: shade(shaders("pixels")["position"], {}, picture(), device),
     }
     for kind in ("submit", "wait"):

@@ -108,5 +108,5 @@ def test_one_array_may_be_a_buffer_and_a_texture_but_not_partly(writable):
     data = zeros(4, 4)
     assert overlap(data, data, writable) and not overlap(data[:2], data[2:], writable)
     for part in (data[:, ::2], data[1:]):
-        with pytest.raises(LaunchError, match=r"words .* and picture .* partly overlap"):
+        with pytest.raises(LaunchError, match=r"(words .* and picture|picture .* and words) .* partly overlap"):
             overlap(data, part, writable)

@@ -22,9 +22,12 @@ SHAPES = {
 def _no_software_textures(webgpu, monkeypatch):
     stage = Shader.stage
 
-    def only_native(*args):
-        chosen = stage(*args)
-        assert any(resource.kind == "texture" for resource in chosen.summary.resources)
+    def has_textures(summary):
+        return any(resource.kind == "texture" for resource in summary.resources)
+
+    def only_native(shader, *args):
+        chosen = stage(shader, *args)
+        assert has_textures(chosen.summary) == has_textures(shader.code.summary)
         return chosen
 
     monkeypatch.setattr(Shader, "stage", only_native)

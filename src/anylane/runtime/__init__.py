@@ -6,7 +6,7 @@ There are three ideas. Resources are views of a device's `memory`: `arrays` and 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ class Schedule(Protocol):
         """It has finished when it returns. A fault that leaves the device working is raised only then."""
 
 
-class Device(Protocol):
+class Device(Hashable, Protocol):
     name: str
 
     @property

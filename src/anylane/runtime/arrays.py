@@ -125,7 +125,7 @@ class Resident:
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("an array without dimensions has no length")
-        return self.shape[0]
+        return int(self.shape[0])
 
     def __iter__(self) -> Iterator[Self]:
         return map(self.__getitem__, range(len(self)))

@@ -11,7 +11,7 @@ from anylane.errors import LaunchError
 from anylane.ir import I32, INTEGER_OF_WIDTH, Access, Builder, Builtin, Interface, Kind, Module, Resource, Root, Slot
 from anylane.ir.sizes import WORD
 from anylane.runtime.code import Code
-from anylane.runtime.commands import Copy, Executable, Grid, Launch
+from anylane.runtime.commands import Arguments, Copy, Executable, Grid, Launch
 
 _GROUP = 256
 _FURTHEST = 2**31 - 1
@@ -31,7 +31,11 @@ class Copier:
         unit = gcd(WORD, itemsize, target.start, source.start, *(step for _, *steps in axes for step in steps))
         axes = [(itemsize // unit, 1, 1), *((length, to // unit, step // unit) for length, to, step in axes)]
         words = target.first // unit, source.first // unit, *(number for axis in axes for number in axis)
-        arguments = {"target": [target], "source": [source], "layout": [struct.pack(f"<{len(words)}i", *words)]}
+        arguments: Arguments = {
+            "target": [target],
+            "source": [source],
+            "layout": [struct.pack(f"<{len(words)}i", *words)],
+        }
         count = prod(length for length, _, _ in axes)
         grid = Grid((-(-count // _GROUP), 1, 1), (count, 1, 1))
         return Launch(self._executable(len(axes), unit), arguments, grid, target.overlaps(source))

@@ -6,9 +6,10 @@ import numpy as np
 
 from anylane.ir import Module
 from anylane.mathlib import expand_maths
-from anylane.runtime.check import on_host
+from anylane.runtime.check import CheckDevice, on_host
 from anylane.runtime.check.interpreter import interpret
 from anylane.runtime.check.memory import Observer
+from anylane.runtime.commands import Copy, copy_on_host
 from anylane.runtime.software_textures import TextureKinds, as_buffers
 from anylane.runtime.textures import Texture
 from support.ir import run
@@ -18,19 +19,21 @@ _MOST_ULPS = 7
 """Either side may be 3.5 from the true value, as docs/numerics.md says."""
 
 
-class _BareInterpreter(Observer):
+class _BareInterpreter(CheckDevice, Observer):
     """The `check` device without its sanitiser, at twice the speed."""
-
-    name = "check"
 
     def load(self, code, exact, fast_math):
         return code.module
 
     def run(self, commands):
-        ((module, arguments, grid),) = [(each.executable, each.arguments, each.grid) for each in commands]
-        resources = module.interface.resources
-        lowered = expand_maths(TextureKinds.of(resources, arguments).lower(module))
-        interpret(lowered, on_host(as_buffers(resources, arguments)), grid, self)
+        for command in commands:
+            if isinstance(command, Copy):
+                copy_on_host(command)
+                continue
+            module, arguments = command.executable, command.arguments
+            resources = module.interface.resources
+            lowered = expand_maths(TextureKinds.of(resources, arguments).lower(module))
+            interpret(lowered, on_host(as_buffers(resources, arguments)), command.grid, self)
 
     def iterate(self, loop, count, active, parameters):
         assert count < 10_000, "a loop does not end"

@@ -66,7 +66,8 @@ class Binder:
             raise LaunchError(f"args must be a list or a dict, not a value of type {type(args).__name__}")
         if arrange:
             values = arrange([*values])
-        forms, bound, numbers = [], {}, b""
+        bound: Bound = {}
+        forms, numbers = [], b""
         try:
             for (name, take, _), value in zip(steps, values, strict=False):
                 form, element, data = take(value)

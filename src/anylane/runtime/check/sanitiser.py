@@ -38,7 +38,7 @@ class _Extent(NamedTuple):
 def _extents(arguments: HostArguments) -> dict[int, _Extent]:
     """By the address of each argument."""
     buffers = [Buffer(data) for elements in arguments.values() for data in elements if data is not None]
-    extents = {}
+    extents: dict[int, _Extent] = {}
     for start, end, members in clusters(buffers):
         extent = _Extent(start, host_bytes(start, end, members, False), gcd(*(each.start - start for each in members)))
         extents |= {each.start: extent for each in members}

@@ -6,9 +6,9 @@ import functools
 import struct
 from array import array
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 from time import perf_counter
-from typing import NamedTuple
 
 from anylane.backends.llvm.machine import host_machine
 from anylane.runtime.commands import Deferred
@@ -61,7 +61,8 @@ def _loop() -> tuple[Callable[..., int], LoadedFunction]:
     return function_at(code.address), code
 
 
-class Encoded(NamedTuple):
+@dataclass(frozen=True)
+class Encoded:
     kernel: NativeKernel
     groups: int
     record: bytes

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -70,10 +70,11 @@ class Bindings:
         resources = {each.name: each for each in stage.summary.interface.resources}
         filled: Filled = {}
         for binding in stage.layout.bindings:
+            elements: Sequence[Element]
             if binding.name in (PARAMETERS, PACKED):
                 elements = [_hidden_parameters(stage, facts) if binding.name == PARAMETERS else self._packed(stage)]
             else:
-                elements = [*stage.arguments[binding.name][binding.element or 0 :][: binding.count]]
+                elements = stage.arguments[binding.name][binding.element or 0 :][: binding.count]
             resource, writes = resources.get(binding.name), binding.name in stage.written
             filled[binding] = [self._element(binding, resource, each, writes) for each in elements]
         return filled

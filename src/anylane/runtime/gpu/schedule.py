@@ -19,7 +19,7 @@ from anylane.errors import DeviceError
 from anylane.ir import Size
 from anylane.ir.sizes import WORD, round_up
 from anylane.runtime.arrays import BYTE, Buffer, packed
-from anylane.runtime.commands import Arguments, Command, Copy, Counts, Grid, Launch, TooManyGroups
+from anylane.runtime.commands import Arguments, Command, Copy, Counts, Element, Grid, Launch, TooManyGroups
 from anylane.runtime.gpu import indirect, loop_limit
 from anylane.runtime.gpu.bindings import Bindings, Constants, Filled
 from anylane.runtime.gpu.device import GpuDevice
@@ -172,7 +172,7 @@ class GpuSchedule(ABC):
                 raise TooManyGroups.of(name, words[3:], most)
 
         granted = self.alarm((name, *most), bytes(indirect.GRANTED_BYTES), check)
-        elements = counts.groups, struct.pack("<3I", *most), granted
+        elements: Sequence[Element] = counts.groups, struct.pack("<3I", *most), granted
         arguments = {each.name: [element] for each, element in zip(indirect.RESOURCES, elements, strict=True)}
         return Launch(self.device.indirect_guard, arguments, _ONE_GROUP), granted
 

@@ -41,7 +41,8 @@ def frame(
     """The whole situation, the arguments with the windows, where each pane starts, and what is written."""
     named = list(_named(summary, arguments))
     measured = [each.name for each in named if not _binds_exactly(each, each.resource.name in summary.indexed)]
-    framed, starts, written, windows = dict(arguments), dict[str, int](), set(summary.written), []
+    framed, starts, written = dict(arguments), dict[str, int](), set(summary.written)
+    windows: list[tuple[Pane, ...]] = []
     for members in _sharing(named, limits):
         memory, offset = members[0][1].memory, min(buffer.offset for _, buffer in members)
         assert memory
