@@ -55,6 +55,8 @@ def test_buffers_whose_pointers_are_compared_may_not_be_one_array():
     program, out = kernel([OUT, buffer("a", 1)], body), np.zeros(1, np.uint32)
     program.launch([out, np.uint32([0])], threads=1)
     assert out[0] == 2
+    with pytest.raises(al.LaunchError, match="compares the addresses of out"):
+        program.launch([out, out], threads=1)
 
 
 def at_program_scope(*variables):

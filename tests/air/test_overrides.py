@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 from support import FIXTURES, assert_valid_wgsl
-from support.air import buffer, kernel
+from support.air import buffer, builtin, kernel
 from support.hosts import on_simulated_gpu, on_vulkan, on_webgpu
 from support.spirv import assert_valid
 
@@ -107,9 +107,7 @@ def test_a_constant_switches_an_argument(library, host, biased):
 @pytest.mark.parametrize(("size", "kept"), [(80, 20), (30, 7)])
 def test_threadgroup_memory_ends_where_the_host_says(library, host, size, kept):
     data = np.arange(1, 21, dtype=np.int32)
-    HOSTS[host](
-        library["reverse"], {"data": data}, {"tile": [size], "group_size": (20, 1, 1)}, (20, 1, 1), group_size=20
-    )
+    HOSTS[host](library["reverse"], {"data": data}, {"tile": [size], "group_size": (20, 1, 1)}, (20, 1, 1))
     assert data.tolist() == [0] * (20 - kept) + list(range(kept, 0, -1))
 
 
@@ -124,9 +122,38 @@ def test_a_module_with_overrides_is_valid_and_has_a_text_form(library):
     assert_valid(library["reverse"].emit("spirv").code)
     output = library["reverse"].emit("wgsl")
     assert_valid_wgsl(output.code)
-    assert (output.layout.group_size, output.layout.max_group_threads) == ((32, 1, 1), 32)
+    assert (output.layout.group_size, output.layout.max_group_threads) == (None, 32)
     text = library["reverse"].emit("ir").code
     assert format_module(parse_module(text)) == text
+
+
+def places():
+    """Stores what each thread sees of its group, and the sum of its SIMD group's indices."""
+    vectors = (
+        "thread_position_in_grid",
+        "thread_position_in_threadgroup",
+        "threads_per_threadgroup",
+        "threadgroups_per_grid",
+    )
+    scalars = "thread_index_in_threadgroup", "simdgroup_index_in_threadgroup", "dispatch_simdgroups_per_threadgroup"
+    parameters = [builtin(role, role, "<2 x i32>") for role in vectors] + [builtin(role, role) for role in scalars]
+    lines = [f"%{axis} = extractelement <2 x i32> %{vectors[0]}, i32 {n}" for n, axis in enumerate("xy")]
+    lines.append(f"%sum = call i32 @air.simd_sum.u.i32(i32 %{scalars[0]})")
+    stored = [("<2 x i32>", each) for each in vectors[1:]] + [("i32", each) for each in (*scalars, "sum")]
+    for place, (type, name) in enumerate(stored):
+        lines.append(f"%to{place} = getelementptr [20 x [7 x i64]], ptr addrspace(1) %out, i32 %y, i32 %x, i32 {place}")
+        lines.append(f"store {type} %{name}, ptr addrspace(1) %to{place}")
+    return kernel([buffer("out", 0), *parameters], "\n".join(lines))
+
+
+@pytest.mark.parametrize("host", HOSTS)
+@pytest.mark.parametrize(("size", "whole"), [((8, 7, 1), False), ((10, 5, 1), True)])
+def test_the_group_size(host, size, whole):
+    program, threads, (seen, expected) = places(), (20, 10, 1), np.zeros((2, 10, 20, 14), np.uint32)
+    program.launch([expected], threads=threads, group_size=size, device="check")
+    HOSTS[host](program, {"out": seen}, {"group_size": size}, threads, whole_groups=whole)
+    assert expected[0, 0, 12] == sum(range(32))
+    assert np.array_equal(seen, expected)
 
 
 def test_a_constant_that_is_an_index_must_be_given():

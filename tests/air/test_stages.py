@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import validators
-from support import DRAWING_DEVICES, assert_valid_wgsl
+from support import DRAWING_DEVICES, assert_valid_wgsl, need_device
 from support.air import buffer, builtin, kernel, sampler, texture
 from support.graphics import centres, channels, picture, quad_order
 
@@ -281,3 +281,4 @@ def test_wgsl_has_only_points_of_one_pixel():
     assert sized(1.0).emit("wgsl").layout.stage == "vertex"
     with pytest.raises(al.UnsupportedError, match="a point size other than 1"):
         sized(4.0).emit("wgsl")
+    al.Renderer(sized(4.0)).draw({}, [], count=3, depth=np.ones((2, 2), np.float32), device=need_device("webgpu"))

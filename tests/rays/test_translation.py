@@ -2,6 +2,7 @@
 
 import json
 import random
+from contextlib import nullcontext
 
 import pytest
 import validators
@@ -11,6 +12,7 @@ from support.rays import buffer, record, resources, shaders, write
 
 import anylane as al
 from anylane.api.program import stage_module
+from anylane.backends import Target, spirv
 from anylane.cli import main
 from anylane.frontends.dxil.container import read_parts
 from anylane.frontends.dxil.interface.subobjects import LOCAL, Subobjects
@@ -69,6 +71,23 @@ def test_a_descriptor_of_each_record_is_refused(name):
 def test_a_resource_beside_the_local_ones_is_a_binding():
     layout = LIBRARIES["local"]["shared_by_all"].emit("spirv").layout
     assert {each.name for each in layout.bindings} == {"beside", "elsewhere"}
+
+
+@pytest.mark.parametrize(
+    ("code", "is_refused"),
+    [
+        ("READ; USE; CALL", False),
+        ("CALL; READ; USE", False),
+        ("READ; CALL; USE", True),
+        ("READ; loop { USE; CALL; break }", True),
+    ],
+)
+def test_a_lane_may_change_where_a_shader_runs_another(code, is_refused):
+    code = code.replace("READ", "%lane = builtin lane; %next = add %lane, 1").replace("CALL", "call_shader 0")
+    code = code.replace("USE", "store @out[0 * 4], %next").replace("; ", "\n")
+    module = parse_module(f'buffer @out u0 writable\nentry @main stage="ray_generation" rays={{}} {{\n{code}\n}}')
+    with pytest.raises(al.UnsupportedError, match="lane's index") if is_refused else nullcontext():
+        assert not validators.spirv_errors(spirv.emit(module, Target()).code)
 
 
 def test_a_scene_is_a_binding():

@@ -57,15 +57,7 @@ def require_all(program: str, interface: Interface, sizes: bool = True) -> None:
     """`interface` is that of the built module, which says what was given. `sizes` are those of threadgroup memory."""
     unset = [constant for constant in interface.constants if constant.required and not constant.given]
     if values := [constant for constant in unset if not constant.slot]:
-        example = f"specialize({{{values[0].index}: {values[0].value!r}, ...}})"
+        example = f"specialize({{{values[0].index}: VALUE, ...}})"
         raise LaunchError(f"{program} needs a value for {listing(values)}; call {example} first")
     if unset and sizes:
         raise LaunchError(f"{program} needs the size of {listing(unset)}; pass {unset[0].slot!r}: BYTES among the args")
-
-
-def default_notes(interface: Interface) -> list[str]:
-    return [
-        f"{constant} was not given, so it is {constant.value}{' bytes' if constant.slot else ''}"
-        for constant in interface.constants
-        if constant.required and not constant.given
-    ]

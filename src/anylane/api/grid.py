@@ -57,7 +57,7 @@ def choose_group_size(interface: Interface, given: SizeLike | None) -> Size:
 def cut_along(group_size: Size) -> Cut:
     """Where an exact grid may end within a group."""
     width, height, depth = group_size
-    return width > 1, height > 1, depth > 1
+    return width != 1, height != 1, depth != 1
 
 
 class Grids:

@@ -13,7 +13,7 @@ from anylane.api.binding.binder import Args
 from anylane.api.binding.keys import Key, describe, places_of, unknown_key
 from anylane.api.binding.resources import Resources
 from anylane.api.collector import compiling
-from anylane.api.constants import as_mapping, checked, default_notes, require_all
+from anylane.api.constants import as_mapping, checked, require_all
 from anylane.api.devices import open_device
 from anylane.api.files import Naming
 from anylane.api.grid import Grids, SizeLike, as_size, choose_group_size, cut_along
@@ -22,6 +22,7 @@ from anylane.backends import Target
 from anylane.errors import LaunchError, UnsupportedError
 from anylane.frontends import Source
 from anylane.ir import UNCUT, Cut, Interface, Module, Size, rays
+from anylane.ir.overrides import OPEN_SIZE
 from anylane.ir.sampler import Sampler
 from anylane.passes.graphics.link import FOLLOWERS, link, receive
 from anylane.passes.graphics.render_targets import with_dual_source
@@ -121,6 +122,8 @@ class Program:
         )
         targets.check_options(description)
         size = choose_group_size(self.interface, group_size)
+        if group_size is None and self.interface.needs_group_size:
+            size = OPEN_SIZE
         cut = cut_along(size) if self.interface.shrinks_groups and not whole_groups else UNCUT
         consumer = None if feeds is None else stage_module(_neighbours(self, feeds)[1])
         producer = None if fed_by is None else stage_module(_neighbours(fed_by, self)[0])
@@ -135,8 +138,8 @@ class Program:
                 description = replace(description, displaced=clashing(module.interface, consumer.interface))
             output = targets.emit(target, stop_extra_threads(module) if any(cut) else module, description)
         is_default = group_size is None and self.interface.group_size is None and self.stage == "compute"
-        layout = replace(output.layout.with_interface(module.interface), default_group_size=is_default)
-        return replace(output, layout=layout, notes=(*output.notes, *default_notes(module.interface)))
+        layout = output.layout.with_interface(module.interface)
+        return replace(output, layout=replace(layout, default_group_size=is_default and size != OPEN_SIZE))
 
     def launch(
         self,

@@ -30,6 +30,8 @@ class Target:
     fast_math: bool = False
     whole_groups: bool = False
     """Whether the host promises that no grid ends within a group."""
+    atomics_fence: bool = False
+    """Whether an atomic orders all its thread's accesses, as on a driver that uses the CPU."""
     loses_loop_results: bool = False
     """Whether the driver has the fault that `carry_loop_results` works around."""
 

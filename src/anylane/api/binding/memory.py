@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import combinations
 from typing import NamedTuple
 
 from anylane.api.binding.binder import Bound
@@ -36,7 +37,8 @@ class MemoryRules:
         """A program that `takes_strides` keeps to the elements of its arrays by itself."""
         self._device, self._takes_strides = device, takes_strides
         self._resources = [(each, each.name in written) for each in interface.resources]
-        self._has_only_buffers = all(
+        self._compared = list(combinations([each for each in interface.resources if each.distinct], 2))
+        self._has_only_buffers = not self._compared and all(
             each.kind in (Kind.BUFFER, Kind.CONSTANT_BUFFER) and not each.is_array for each, _ in self._resources
         )
         self._buffers = [(each.name, is_written) for each, is_written in self._resources]
@@ -62,6 +64,8 @@ class MemoryRules:
 
     def arrange(self, bound: Bound, detours: Detours) -> bool:
         """Leave each element as devices take it, and say whether memory that is written is in another too."""
+        for pair in self._compared:
+            _check_distinct(*pair, bound)
         uses = list(self._uses(bound, detours))
         for use in uses:
             for buffer in use.buffers:
@@ -114,6 +118,16 @@ class MemoryRules:
             return
         first, second = sorted((writer, other), key=lambda use: use.buffers[0].start)
         raise LaunchError(f"arguments {first} and {second} partly overlap, and one is written; copy the other")
+
+
+def _check_distinct(one: Resource, other: Resource, bound: Bound) -> None:
+    (first,), (second,) = bound[one.name], bound[other.name]
+    are_null = first is None and second is None
+    if are_null or (isinstance(first, Buffer) and isinstance(second, Buffer) and first.overlaps(second)):
+        raise LaunchError(
+            f"the program compares the addresses of {describe(one)} and {describe(other)}, which anylane takes to "
+            "differ; give each an array of its own"
+        )
 
 
 def _read_only(argument: object) -> LaunchError:

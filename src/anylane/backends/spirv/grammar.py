@@ -34,6 +34,7 @@ class Opcode(IntEnum):
     ConstantNull = 46
     SpecConstantFalse = 49
     SpecConstant = 50
+    SpecConstantComposite = 51
     SpecConstantOp = 52
     Function = 54
     FunctionParameter = 55
@@ -496,6 +497,7 @@ class BuiltIn(IntEnum):
     FragDepth = 22
     HelperInvocation = 23
     NumWorkgroups = 24
+    WorkgroupSize = 25
     WorkgroupId = 26
     LocalInvocationId = 27
     GlobalInvocationId = 28

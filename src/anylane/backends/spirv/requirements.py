@@ -178,6 +178,8 @@ def _limits(w: Writer, bindings: Mapping[Resource, Binding]) -> dict[str, int]:
 def _stage_limits(w: Writer) -> dict[str, int]:
     """The groups that Direct3D allows a mesh or an amplification shader fit every device that has these."""
     match w.module.interface.stage:
+        case "compute" if w.module.interface.open_sides:
+            return {"maxComputeSharedMemorySize": w.variables.shared_bytes}
         case "compute":
             return {
                 "maxComputeSharedMemorySize": w.variables.shared_bytes,

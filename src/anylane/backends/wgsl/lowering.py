@@ -5,7 +5,8 @@ from __future__ import annotations
 from anylane.backends import Target
 from anylane.backends.launch import Launch, choose_uniform_buffers
 from anylane.backends.samplers import compile_in_samplers
-from anylane.backends.wgsl.rules import SPELLABLE_RULES, fences_as_barriers, is_built_in, use_native_subgroups
+from anylane.backends.wgsl.fences import fences_as_barriers
+from anylane.backends.wgsl.rules import SPELLABLE_RULES, is_built_in, use_native_subgroups
 from anylane.backends.wgsl.stage_rules import SUPPLIED, fit_stage
 from anylane.backends.wgsl.texture_rules import beyond_webgpu, fit_textures
 from anylane.errors import UnsupportedError
@@ -57,7 +58,7 @@ def lower(module: Module, target: Target, launch: Launch) -> tuple[Module, list[
     if launch.partial_groups:
         module = stop_extra_threads(module)
     module = _provide_subgroups(module, target)
-    module = lower_group_any(predicate_barriers(fences_as_barriers(module)))
+    module = lower_group_any(predicate_barriers(fences_as_barriers(module, target)))
     module = expand_maths(module, keep=lambda inst: is_built_in(inst, target.fast_math), loose=True)
 
     # Memory comes before types, which then only have arithmetic to deal with.

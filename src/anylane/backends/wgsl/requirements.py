@@ -115,7 +115,8 @@ def _features(scope: Scope, target: Target) -> tuple[str, ...]:
 
 
 def _limits(scope: Scope, bindings: Sequence[Binding], target: Target) -> dict[str, int]:
-    size = scope.module.interface.group_size or (1, 1, 1)
+    interface = scope.module.interface
+    size = interface.group_size if interface.group_size and not interface.open_sides else (1, 1, 1)
     entries = [binding.entry for binding in bindings]
     needed = {
         "maxBindGroups": max((binding.group + 1 for binding in bindings), default=0),

@@ -20,7 +20,6 @@ from anylane.ir import (
     Space,
     ops,
 )
-from anylane.passes.analysis.uniformity import Spread, Uniformity
 from anylane.passes.numbers.arithmetic import (
     division_by_zero as _divide_by_zero,
     extreme_by_comparing,
@@ -30,11 +29,6 @@ from anylane.passes.numbers.arithmetic import (
 from anylane.passes.numbers.opaque_floats import is_strict
 from anylane.passes.subgroups.native import lower_subgroup_ops
 from anylane.passes.threads.flat_groups import flatten_group
-
-_DROPPED_FENCE = (
-    "WGSL has no memory fence apart from its barriers, so a fence that only part of a group reaches is left out, and "
-    "none orders memory between groups"
-)
 
 
 def is_built_in(inst: Inst, fast_math: bool) -> bool:
@@ -60,24 +54,6 @@ def use_native_subgroups(module: Module) -> Module:
     }
     module = lower_subgroup_ops(Rewriter(module, rules).run())
     return flatten_group(module) if module.interface.group_size else module
-
-
-def fences_as_barriers(module: Module) -> Module:
-    if ops.FENCE not in module.ops:
-        return module
-    return _Fences(module).run().with_notes(_DROPPED_FENCE)
-
-
-class _Fences(Rewriter):
-    def __init__(self, module: Module) -> None:
-        super().__init__(module)
-        self._uniformity = Uniformity(module)
-
-    def rewrite(self, inst: Inst) -> Produced:
-        if inst.op is not ops.FENCE:
-            return super().rewrite(inst)
-        together = self.module.interface.group_size and self._uniformity.control(inst) is Spread.GROUP
-        return self.b.append(ops.BARRIER, (), attr=inst.attr) if together else None
 
 
 def _in_single_precision(b: Builder, inst: Inst) -> Produced:

@@ -11,17 +11,13 @@ from anylane.errors import UnsupportedError
 from anylane.ir import (
     F32,
     FALSE,
-    Builder,
     Const,
-    Inst,
     Kind,
     Module,
-    Produced,
     Sampling,
     SystemValue,
     Undef,
     Value,
-    apply_rules,
     ops,
     system_port,
 )
@@ -30,7 +26,7 @@ from anylane.passes.cleanup.dead_code import remove_dead_code
 from anylane.passes.graphics.as_compute import CONVERSIONS
 from anylane.passes.graphics.evaluation import check_coverage, move_position, offsets_by_derivatives, samples_as_offsets
 from anylane.passes.graphics.fragments import HelperFlag
-from anylane.passes.graphics.ports import fix_port_places, used_inputs, with_system_input
+from anylane.passes.graphics.ports import fix_port_places, used_inputs, with_system_input, without_point_size
 from anylane.passes.memory.aliases import replace_resources
 from anylane.passes.subgroups.in_step import keep_waves_in_step
 from anylane.passes.subgroups.lanes import observes_subgroups
@@ -76,18 +72,14 @@ def _check_ports(module: Module) -> None:
 
 
 def _fit_vertex(module: Module) -> Module:
-    def without_point_size(b: Builder, inst: Inst) -> Produced:
-        if inst.attr.system is not SystemValue.POINT_SIZE:
-            return None
-        if inst.args[-1] != Const.of(F32, 1) and not isinstance(inst.args[-1], Undef):
+    for inst in module.instructions:
+        is_size = inst.op is ops.OUTPUT and inst.attr.system is SystemValue.POINT_SIZE
+        if is_size and inst.args[-1] != Const.of(F32, 1) and not isinstance(inst.args[-1], Undef):
             _refuse("a point size other than 1")
-        return ()
-
-    outputs = [port for port in module.interface.outputs if port.system is not SystemValue.POINT_SIZE]
-    if not any(port.system is SystemValue.POSITION for port in outputs):
-        outputs.append(system_port(SystemValue.POSITION))
-    interface = replace(module.interface, outputs=tuple(outputs))
-    module = Module(apply_rules(module, {ops.OUTPUT: without_point_size}).entry, interface, module.notes)
+    module = without_point_size(module)
+    if not any(port.system is SystemValue.POSITION for port in module.interface.outputs):
+        outputs = *module.interface.outputs, system_port(SystemValue.POSITION)
+        module = replace(module, interface=replace(module.interface, outputs=outputs))
     _check_ports(module)
     if observes_subgroups(module):
         _refuse("subgroup operations in the vertex stage")

@@ -26,7 +26,7 @@ class Threads:
 
     def __init__(self, b: Builder, size: Size, cut: Cut, exchanges: bool, open_sides: Sequence[int] = ()) -> None:
         """`open_sides` are the overrides that stand for `size`, if the host is to set it."""
-        self._b, self._fixed, self._cut, self._exchanges = b, size, cut, exchanges
+        self._b, self._cut, self._exchanges = b, cut, exchanges
         self._size = [b.apply(OVERRIDE, id) for id in open_sides] or [b.value(side, I32) for side in size]
         # Spare threads at the end of a row or a plane would be gaps in the SIMD groups.
         self._has_gaps = any(cut[axis] and prod(size[axis + 1 :]) > 1 for axis in _AXES)
@@ -48,7 +48,7 @@ class Threads:
         return self._size[axis]
 
     def size(self, axis: int) -> Value:
-        return size_inside_grid(self._b, self._fixed, axis) if self._cut[axis] else self.whole_size(axis)
+        return size_inside_grid(self._b, self._size[axis], axis) if self._cut[axis] else self.whole_size(axis)
 
     def whole_count(self) -> Value:
         return reduce(self._b.mul, self._size)

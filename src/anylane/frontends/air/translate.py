@@ -37,7 +37,6 @@ from anylane.frontends.air.threads import SCALAR_BUILTINS, VECTOR_BUILTINS, Thre
 from anylane.ir import I1, PRECISE, TRUE, Const, Constant, Cut, Kind, Module, Root, Size, Space, Value, ops
 from anylane.ir.overrides import OPEN_SIZE, OVERRIDE, ScaledRoot, id_of
 from anylane.passes.cleanup.branches import simplify_branches
-from anylane.passes.memory.scaled_bounds import guard_scaled_accesses
 
 MAX_THREADGROUP_BYTES = 1 << 16
 _MOST_THREADS = 1024
@@ -99,7 +98,7 @@ class Translator(Importer):
         )
         module = Module(function, interface, tuple(shader.notes))
         check_accesses(module)
-        module = guard_scaled_accesses(simplify_branches(module))
+        module = simplify_branches(module)
         return self._with_overrides(settle(module, shader.may_be_null, self._compared))
 
     def _with_overrides(self, module: Module) -> Module:

@@ -45,6 +45,12 @@ def with_system_input(module: Module, system: SystemValue) -> tuple[Module, Port
     return replace(module, interface=replace(module.interface, inputs=tuple(dict.fromkeys((*inputs, port))))), port
 
 
+def without_point_size(module: Module) -> Module:
+    outputs = tuple(port for port in module.interface.outputs if port.system is not SystemValue.POINT_SIZE)
+    dropped = apply_rules(module, {ops.OUTPUT: lambda b, inst: None if inst.attr in outputs else ()})
+    return replace(dropped, interface=replace(module.interface, outputs=outputs))
+
+
 def guard_ports(module: Module) -> Module:
     """Afterwards each row, column and vertex is inside its port."""
     return apply_rules(module, dict.fromkeys(ops.PORT_OPS, _guarded))

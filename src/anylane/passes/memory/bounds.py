@@ -30,14 +30,15 @@ from anylane.ir import (
     ops,
     root_of,
 )
+from anylane.ir.overrides import ScaledRoot, bytes_of
 from anylane.ir.sizes import ROW, WORD, round_up
 from anylane.passes.analysis.ranges import highest_indices
 
 
 def fixed_size(root: Root) -> int | None:
-    """The bytes of a variable or a constant buffer. The size of any other buffer is the host's choice."""
+    """The bytes of a variable or a constant buffer, or None if the host chooses them."""
     if root.resource is None:
-        return root.size
+        return None if isinstance(root, ScaledRoot) else root.size
     return round_up(root.resource.size, ROW) if root.resource.kind is Kind.CONSTANT_BUFFER else None
 
 
@@ -148,17 +149,20 @@ class _Guards(Rewriter):
         return FALSE if end > size else self.b.ult(index, (size - end) // stride + 1)
 
     def _fits_buffer(self, handle: Value, index: Value, stride: int, end: int, highest: int) -> Value:
-        root = root_of(handle)
-        assert root.resource
+        b, root = self.b, root_of(handle)
         if end > I32.mask:
             return FALSE
-        b = self.b
+
+        def count(unit: int) -> Value:
+            return b.apply(ops.LENGTH, handle, attr=unit) if root.resource else b.udiv(bytes_of(b, root), unit)
+
+        grain = size_step(root.resource) if root.resource else root.size
         # The size and the start of the access are both whole units, so scalars that end in one unit share a test.
-        unit = gcd(stride, 1 if root.name in self._any_size else size_step(root.resource))
+        unit = gcd(stride, 1 if root.name in self._any_size else grain)
         step, last = stride // unit, (end - 1) // unit
         if last + 1 == step:
-            return b.ult(index, b.apply(ops.LENGTH, handle, attr=stride))
-        length = b.apply(ops.LENGTH, handle, attr=unit)
+            return b.ult(index, count(stride))
+        length = count(unit)
         if highest * step + last <= I32.mask:
             return b.ult(b.add(b.mul(index, step), last), length)
         room = b.sub(b.umax(length, last), last)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from functools import reduce
 
-from anylane.ir import Builder, Builtin, Inst, Module, Rewriter, Size, Value, apply_rules, ops
+from anylane.ir import I32, Builder, Builtin, Const, Inst, Module, Rewriter, Value, apply_rules, ops
+from anylane.ir.overrides import group_side
 
 
 def stop_extra_threads(module: Module) -> Module:
@@ -27,22 +28,23 @@ def count_threads_by_groups(module: Module) -> Module:
     return apply_rules(module, {ops.BUILTIN: count}) if asks else module
 
 
-def size_inside_grid(b: Builder, group_size: Size, axis: int) -> Value:
+def size_inside_grid(b: Builder, side: Value, axis: int) -> Value:
     """How many of this group's threads along an axis lie inside the grid."""
-    origin = b.mul(b.builtin(Builtin.GROUP_ID, axis), group_size[axis])
-    return b.umin(b.sub(b.builtin(Builtin.NUM_THREADS, axis), origin), group_size[axis])
+    origin = b.mul(b.builtin(Builtin.GROUP_ID, axis), side)
+    return b.umin(b.sub(b.builtin(Builtin.NUM_THREADS, axis), origin), side)
 
 
 class _Guard(Rewriter):
     def begin(self) -> None:
-        # Along an axis where a group is one thread wide, no group can stick out.
-        axes = [axis for axis, size in enumerate(self.module.group_size) if size > 1]
-        self.b.if_(self._is_extra(axes), self.b.return_)
+        self.b.if_(self._is_extra(), self.b.return_)
 
-    def _is_extra(self, axes: list[int]) -> Value:
+    def _is_extra(self) -> Value:
         b = self.b
+        sides = [group_side(b, self.module.interface, axis) for axis in range(len(self.module.group_size))]
+        # Along an axis where a group is one thread wide, no group can stick out.
+        axes = [axis for axis, side in enumerate(sides) if side != Const(I32, 1)]
         if self.module.interface.packs_groups:
-            count = reduce(b.mul, [size_inside_grid(b, self.module.group_size, axis) for axis in axes])
+            count = reduce(b.mul, [size_inside_grid(b, sides[axis], axis) for axis in axes])
             return b.ule(count, b.builtin(Builtin.LOCAL_INDEX))
         past = [b.ule(b.builtin(Builtin.NUM_THREADS, axis), b.builtin(Builtin.GLOBAL_ID, axis)) for axis in axes]
         return reduce(b.or_, past)

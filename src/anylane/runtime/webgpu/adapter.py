@@ -52,6 +52,7 @@ class Adapter:
         version = re.search(r"\d+", adapter.info["description"])
         self.faults = faults_of(adapter.info["device"], int(version[0]) if version else 0)
         self.limits: dict[str, int] = {camel_case(name): amount for name, amount in self.device.limits.items()}
+        self._is_cpu: bool = adapter.info["adapter_type"] == "CPU"
         self.features = frozenset(features)
         self._is_lost = False
 
@@ -59,7 +60,9 @@ class Adapter:
         # Native halves may round either way, so they are for those who ask for speed. No subgroup size is given, since
         # a GPU may choose one for each shader.
         features = self.features if fast_math else self.features - {"shader-f16"}
-        return Target(features - {ADAPTER_FORMATS}, self.limits, arch="naga", fast_math=fast_math)
+        return Target(
+            features - {ADAPTER_FORMATS}, self.limits, arch="naga", fast_math=fast_math, atomics_fence=self._is_cpu
+        )
 
     @contextmanager
     def session(self) -> Iterator[None]:

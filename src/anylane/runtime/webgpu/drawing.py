@@ -15,6 +15,7 @@ from anylane.errors import UnsupportedError
 from anylane.ir import Module, Shape, SystemValue
 from anylane.passes.graphics.distances import cull_by_discarding, pass_on_distances
 from anylane.passes.graphics.link import with_zero_inputs, without_routing
+from anylane.passes.graphics.ports import without_point_size
 from anylane.passes.graphics.render_targets import written_targets
 from anylane.runtime.cache import MOST_KEPT
 from anylane.runtime.code import Code
@@ -40,6 +41,8 @@ class WebGpuDrawing:
         self._state = state
         self._chooses_viewport = any(port.system is SystemValue.VIEWPORT_INDEX for port in stages[0].interface.outputs)
         stages = [with_zero_inputs(each, _ONLY_ONE) for each in without_routing(stages[0], stages[1], _ONLY_ONE)]
+        if state.topology != "point-list":
+            stages = [without_point_size(stages[0]), stages[1]]
         stages = cull_by_discarding(*pass_on_distances(*stages))
         self._shaders = [device.load(Code.of(module), False, fast_math) for module in stages]
         self._targets = written_targets(stages[-1])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from anylane.backends import Target
 from anylane.backends.launch import Launch
 from anylane.backends.spirv.assembler import Id
-from anylane.backends.spirv.grammar import BuiltIn, Capability, ExecutionMode, ExecutionModel, Opcode
+from anylane.backends.spirv.grammar import BuiltIn, Capability, Decoration, ExecutionMode, ExecutionModel, Opcode
 from anylane.backends.spirv.stages.stage import Stage
 from anylane.backends.spirv.subgroups import provide_subgroups
 from anylane.backends.spirv.writer import Writer
@@ -49,7 +49,13 @@ def _position(w: Writer, inst: Inst) -> Id:
 
 
 def _declare(w: Writer, entry: Id) -> None:
-    w.asm.execution_mode(entry, ExecutionMode.LocalSize, *w.module.group_size)
+    asm, sides = w.asm, w.module.interface.open_sides
+    asm.execution_mode(entry, ExecutionMode.LocalSize, *((1, 1, 1) if sides else w.module.group_size))
+    if sides:
+        # This takes precedence. Unlike LocalSizeId, it needs no feature.
+        row = w.variables.product(sides), asm.word(1), asm.word(1)
+        size = asm.declare_constant(Opcode.SpecConstantComposite, asm.vector(w.type(I32), _AXES), *row)
+        asm.decorate(size, Decoration.BuiltIn, BuiltIn.WorkgroupSize)
 
 
 STAGE = Stage(ExecutionModel.GLCompute, _lower, {ops.BUILTIN: _position}, _declare)

@@ -14,8 +14,9 @@ from anylane.backends.spirv.grammar import BuiltIn, Capability, Decoration, Exec
 from anylane.backends.spirv.spellings.ray_queries import component, ray, ray_flags, scene, whole_type
 from anylane.backends.spirv.stages import graphics
 from anylane.backends.spirv.stages.stage import Stage
-from anylane.backends.spirv.subgroups import use_native_subgroups
+from anylane.backends.spirv.subgroups import is_own_lane, use_native_subgroups
 from anylane.backends.spirv.writer import Spelled, Spelling, Writer
+from anylane.errors import UnsupportedError
 from anylane.ir import F32, I1, I32, Builtin, Inst, Module, Op, Value, ops, rays
 from anylane.ir.interface import RayInterface
 from anylane.ir.rays import RayValue
@@ -49,13 +50,30 @@ _BUILT_INS = {
 }
 _OF_SUBGROUPS = {Builtin.LANE: BuiltIn.SubgroupLocalInvocationId, Builtin.SUBGROUP_SIZE: BuiltIn.SubgroupSize}
 _REGROUPING = rays.TRACE_RAY, rays.CALL_SHADER, rays.REPORT_HIT
-_STALE_LANE = "a device may regroup threads where a shader runs another, and a lane's index is not read again there"
 
 
 def _lower(module: Module, target: Target, launch: Launch) -> Module:
     module = use_native_subgroups(module, target)
-    is_stale = ops.BUILTIN in module.ops and not module.ops.isdisjoint(_REGROUPING)
-    return module.with_notes(_STALE_LANE) if is_stale else module
+    if ops.BUILTIN in module.ops and _keeps_lane_over_regrouping(module):
+        raise UnsupportedError(
+            "the shader needs its lane's index both before and after TraceRay, CallShader or ReportHit, where a GPU "
+            "may regroup threads; keep its wave operations to one side of that call"
+        )
+    return module
+
+
+def _keeps_lane_over_regrouping(module: Module) -> bool:
+    """The index is a pure value in the IR, so two reads of it have become one, as has all that follows from it."""
+    fresh: set[Value] = set()
+    stale: set[Value] = set()
+    for inst in module.entry.region.walk():
+        if not stale.isdisjoint(inst.args):
+            return True
+        if inst.op in _REGROUPING or (inst.op is ops.LOOP and not inst.contents.ops.isdisjoint(_REGROUPING)):
+            stale |= fresh
+        elif inst.op.pure and (any(map(is_own_lane, inst.results)) or not fresh.isdisjoint(inst.args)):
+            fresh.update(inst.results)
+    return False
 
 
 def _sizes(w: Writer) -> RayInterface:
