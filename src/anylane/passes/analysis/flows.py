@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
+
 from anylane.ir import Inst, Region, Value, ops
 
 
@@ -24,3 +26,14 @@ def flow_targets(region: Region) -> dict[Inst, tuple[Value, ...]]:
 
     visit(region, None, None)
     return targets
+
+
+def behind(values: Iterable[Value], sources: Mapping[Value, Iterable[Value]]) -> set[Value]:
+    """These, their sources, the sources of those, and so on."""
+    found = set(values)
+    pending = list(found)
+    while pending:
+        new = set(sources.get(pending.pop(), ())) - found
+        found |= new
+        pending += new
+    return found

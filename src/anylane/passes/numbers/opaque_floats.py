@@ -37,7 +37,7 @@ from anylane.ir import (
     ops,
     rays,
 )
-from anylane.passes.analysis.flows import flow_targets
+from anylane.passes.analysis.flows import behind, flow_targets
 from anylane.passes.graphics.ports import with_system_input
 
 _ROUNDING = frozenset({ops.FADD, ops.FSUB, ops.FMUL, ops.FDIV, ops.FMA, ops.SQRT})
@@ -135,13 +135,7 @@ class _Choices:
 
     def behind(self, values: Iterable[Value]) -> set[Value]:
         """These, and all that they may have been chosen from."""
-        found = set(values)
-        pending = list(found)
-        while pending:
-            new = set(self.sources.get(pending.pop(), ())) - found
-            found |= new
-            pending += new
-        return found
+        return behind(values, self.sources)
 
 
 class _Plan:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from anylane.ir import Inst, Module, Value, ops
-from anylane.passes.analysis.flows import flow_targets
+from anylane.passes.analysis.flows import behind, flow_targets
 
 
 class Dependence:
@@ -28,18 +28,9 @@ class Dependence:
         for source, target in zip(inst.args, targets, strict=True):
             self._sources[target].append(source)
 
-    def _behind(self, values: Iterable[Value]) -> set[Value]:
-        found = set(values)
-        pending = list(found)
-        while pending:
-            new = set(self._sources.get(pending.pop(), ())) - found
-            found |= new
-            pending += new
-        return found
-
     def steering(self, loop: Inst) -> set[Value]:
         """The values that decide the path through a loop."""
-        return self._behind(inst.args[0] for inst in loop.regions[0].reach() if inst.op is ops.IF)
+        return behind((inst.args[0] for inst in loop.regions[0].reach() if inst.op is ops.IF), self._sources)
 
     def steering_reads(self, loop: Inst) -> list[Inst]:
         reads = [inst for inst in loop.regions[0].reach() if inst.op.reads and not inst.op.calls and inst.root.writable]
@@ -57,6 +48,6 @@ class Dependence:
             value.inst
             for inst in self._module.instructions
             if inst.op is ops.COMPARE_EXCHANGE
-            for value in self._behind([inst.args[2]])
+            for value in behind([inst.args[2]], self._sources)
             if value.inst and value.inst.op is ops.LOAD and value.inst.root is inst.root
         }
