@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from anylane.api.binding.binder import Args, Binder, Bound, Signature
+from anylane.api.binding.binder import Args, Binder, Bound, Forms, Signature
 from anylane.api.binding.detours import Detours
 from anylane.api.binding.memory import MemoryRules
 from anylane.api.graph import Messages, delivering, messages_of, recording, submit
 from anylane.api.grid import Grids
+from anylane.api.replays import Replays, outline_of
 from anylane.ir import Size
 from anylane.runtime import Device
 from anylane.runtime.cache import MOST_KEPT
 from anylane.runtime.code import Code
-from anylane.runtime.commands import Executable, Launch
+from anylane.runtime.commands import Executable, Grid, Launch
 
 
 class Options(NamedTuple):
@@ -29,7 +30,7 @@ class Options(NamedTuple):
 
 
 class Variant(NamedTuple):
-    """A program for one device and one form of its arguments."""
+    """The code that a launch runs."""
 
     executable: Executable
     rules: MemoryRules
@@ -48,26 +49,33 @@ def variant_of(
     )
 
 
-Choose = Callable[[Bound, bytes, int], Variant | None]
-"""Gives the variant for a launch's numbers and its longest side, and adds the arguments that only that has.
+class Compiled(NamedTuple):
+    """A program for one form of its arguments."""
 
-None means that the source has changed since it was compiled.
-"""
+    choose: Callable[[Bound, bytes, int], Variant]
+    """Gives the variant for a launch's numbers and its longest side, and adds the arguments that only that has."""
+    has_changed: Callable[[], bool] = lambda: False
+    """Whether its source now means something else."""
 
 
 class Launcher:
     def __init__(
-        self, options: Options, signature: Signature, grids: Grids, compile: Callable[[tuple[Hashable, ...]], Choose]
+        self, options: Options, signature: Signature, grids: Grids, compile: Callable[[Forms], Compiled]
     ) -> None:
         self._device, self._bind, self._grids = options.device, Binder(signature).bind, grids
         self._compiled = lru_cache(MOST_KEPT)(compile)
+        self._replays = Replays()
 
     def launch(self, args: Args, threads: Any, groups: Any, ignore: Collection[str]) -> None:
         grid, longest = self._grids.make(threads, groups)
+        outline, addresses = outline_of(args, grid) if type(grid) is Grid and not recording.get() else (None, [])
+        if (replay := self._replays.get(outline)) and replay(addresses):
+            return
         forms, bound, numbers = self._bind(args)
-        while (variant := self._compiled(forms)(bound, numbers, longest)) is None:
+        if (compiled := self._compiled(forms)).has_changed():
             self._compiled.cache_clear()
-        executable, rules, whole_groups, new_messages = variant
+            compiled = self._compiled(forms)
+        executable, rules, whole_groups, new_messages = compiled.choose(bound, numbers, longest)
         if whole_groups:
             grid = self._grids.rounded_up(grid)
         messages = new_messages and messages_of(executable, new_messages)
@@ -76,6 +84,8 @@ class Launcher:
         launch = Launch(executable, bound, grid, False, ignore)
         if rules.are_plain(bound):
             commands: Any = (launch,)
+            if outline and longest and not messages:
+                self._replays.note(outline, args, launch, compiled.has_changed)
         else:
             launch.overlaps = rules.arrange(bound, detours := Detours(self._device))
             commands = detours.around(launch)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from anylane.api import targets
-from anylane.api.binding.binder import Args
+from anylane.api.binding.binder import Args, Forms
 from anylane.api.binding.keys import Key, describe, places_of, unknown_key
 from anylane.api.binding.resources import Resources
 from anylane.api.collector import compiling
@@ -17,7 +17,7 @@ from anylane.api.constants import as_mapping, checked, require_all
 from anylane.api.devices import open_device
 from anylane.api.files import Naming
 from anylane.api.grid import Grids, SizeLike, as_size, choose_group_size, cut_along
-from anylane.api.launcher import Choose, Launcher, Options, variant_of
+from anylane.api.launcher import Compiled, Launcher, Options, variant_of
 from anylane.backends import Target
 from anylane.errors import LaunchError, UnsupportedError
 from anylane.frontends import Source
@@ -194,13 +194,13 @@ class Program:
         grids = Grids(options.group_size, device.name, _MOST_THREADS)
         return Launcher(options, Resources(code.summary.interface), grids, partial(self._compile, code, options))
 
-    def _compile(self, code: Code, options: Options, forms: tuple[Hashable, ...]) -> Choose:
+    def _compile(self, code: Code, options: Options, forms: Forms) -> Compiled:
         """A shader's code depends on no argument but the sizes of threadgroup memory."""
         sizes: Any = [form for form in forms if form]
         code = self.specialize(dict(sizes))._code(options) if sizes else code
         require_all(self.name, code.summary.interface)
         variant = variant_of(code, options)
-        return lambda bound, numbers, longest: variant
+        return Compiled(lambda bound, numbers, longest: variant)
 
     def _code(self, options: Options) -> Code:
         cut = cut_along(options.group_size) if options.exact and self.interface.shrinks_groups else UNCUT

@@ -64,6 +64,10 @@ class Executable:
         """If it is `exact`, a grid may end within a group."""
         self.code, self.exact, self.fast_math = code, exact, fast_math
 
+    def movable(self, launch: Launch, buffers: Sequence[Buffer]) -> Callable[[list[int]], None] | None:
+        """A function that runs the launch with all its buffers at other addresses, where a device gains by that."""
+        return None
+
 
 @dataclass(slots=True)
 class Launch:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from ctypes import c_size_t
+from ctypes import POINTER, c_size_t, cast, sizeof
 from typing import Any
 
 import numpy as np
@@ -15,13 +15,14 @@ Bytes = NDArray[np.uint8]
 """Contiguous, and of any alignment."""
 
 _CACHE_LINE = 64
-_AFTER_HEADER = object.__basicsize__
-_word_at = c_size_t.from_address
+_WORD = sizeof(c_size_t)
+_AFTER_HEADERS = cast(object.__basicsize__, POINTER(c_size_t))
 
 
 def address_of(array: NDArray[Any]) -> int:
     """`array.ctypes.data`, which takes longer than a small kernel. NumPy's ABI puts it after the object's header."""
-    return _word_at(id(array) + _AFTER_HEADER).value
+    address: int = _AFTER_HEADERS[id(array) // _WORD]
+    return address
 
 
 class Memory(ABC):

@@ -16,6 +16,7 @@ from anylane.runtime.commands import Element
 
 Args = Mapping[Any, object] | Sequence[object]
 Bound = dict[str, Sequence[Element]]
+Forms = tuple[Hashable, ...]
 
 Taken = tuple[Hashable, Any, bytes]
 """What the code must know of a value, its element, and its part of a kernel's constant buffer."""
@@ -56,7 +57,7 @@ class Binder:
     def __init__(self, signature: Signature) -> None:
         self._route = lru_cache(MOST_KEPT)(partial(_route, signature))
 
-    def bind(self, args: Args) -> tuple[tuple[Hashable, ...], Bound, bytes]:
+    def bind(self, args: Args) -> tuple[Forms, Bound, bytes]:
         values: Any = args
         if type(args) is list or isinstance(args, list | tuple):
             steps, arrange, finish = self._route(len(args))
@@ -69,7 +70,7 @@ class Binder:
         bound: Bound = {}
         forms, numbers = [], b""
         try:
-            for (name, take, _), value in zip(steps, values, strict=False):
+            for (name, take, _), value in zip(steps, values):  # noqa: B905  # The keyword is slow.
                 form, element, data = take(value)
                 forms.append(form)
                 bound[name] = (element,)

@@ -15,8 +15,8 @@ from anylane.api.collector import collector_paused
 from anylane.api.constants import as_mapping
 from anylane.api.grid import Grids, SizeLike, as_size, choose_group_size
 from anylane.api.kernels.signature import Signature
-from anylane.api.kernels.variants import Variants
-from anylane.api.launcher import Choose, Launcher, Options
+from anylane.api.kernels.variants import with_variants
+from anylane.api.launcher import Compiled, Launcher, Options
 from anylane.api.program import Program
 from anylane.errors import Error, LaunchError
 from anylane.frontends.python.fingerprints import fingerprint
@@ -131,8 +131,8 @@ class Kernel(Program):
         return Launcher(options, source.signature, grids, partial(_compile, source, options))
 
 
-def _compile(source: KernelSource, options: Options, forms: Any) -> Choose:
-    return Variants(source.compile(forms, options.group_size, logs=True), options, source.definition.file).choose
+def _compile(source: KernelSource, options: Options, forms: Any) -> Compiled:
+    return with_variants(source.compile(forms, options.group_size, logs=True), options, source.definition.file)
 
 
 def interface_for(program: Kernel, args: Args, group_size: SizeLike | None) -> Interface:

@@ -7,24 +7,22 @@ from functools import cache, partial
 
 from anylane.api.binding.binder import Bound
 from anylane.api.collector import compiling
-from anylane.api.launcher import Options, Variant, variant_of
+from anylane.api.launcher import Compiled, Options, Variant, variant_of
 from anylane.frontends.python.code import BLOCK, Code as KernelCode, CompiledKernel
 from anylane.frontends.python.messages import failure
 from anylane.runtime.arrays import Buffer
 from anylane.runtime.code import Code
 
 
-class Variants:
-    def __init__(self, compiled: CompiledKernel, options: Options, label: str) -> None:
-        self._has_changed, self._code_for = compiled.watch.changed, compiled.code_for
-        self._variant = cache(partial(_variant, options, label))
+def with_variants(kernel: CompiledKernel, options: Options, label: str) -> Compiled:
+    variant_for = cache(partial(_variant, options, label))
 
-    def choose(self, bound: Bound, numbers: bytes, longest: int) -> Variant | None:
-        if self._has_changed():
-            return None
-        code = self._code_for(numbers, longest)
+    def choose(bound: Bound, numbers: bytes, longest: int) -> Variant:
+        code = kernel.code_for(numbers, longest)
         bound[BLOCK] = (code.block(numbers),)
-        return self._variant(code)
+        return variant_for(code)
+
+    return Compiled(choose, kernel.watch.changed)
 
 
 def _variant(options: Options, label: str, code: KernelCode) -> Variant:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from math import prod
 from typing import NamedTuple
 
 from anylane.backends.llvm.machine import Machine
 from anylane.ir import Module
+from anylane.runtime.arrays import Buffer
 from anylane.runtime.cache import MOST_KEPT
 from anylane.runtime.code import Code
 from anylane.runtime.commands import Executable, Grid, Launch
@@ -36,7 +38,8 @@ class CpuExecutable(Executable):
 
     def encode(self, launch: Launch, grid: Grid) -> tuple[NativeKernel, int, bytes, object]:
         """The kernel, its number of groups, its record, and what that points into."""
-        arguments, tables = launch.arguments, list[bytes]()
+        arguments = launch.arguments
+        tables: list[bytes] = []
         if self._opaque:
             kinds, arguments = TextureKinds.of(self._opaque, arguments), as_buffers(self._opaque, arguments)
             kernel = self._kernel(launch.overlaps, kinds)
@@ -47,6 +50,10 @@ class CpuExecutable(Executable):
             kernel = self._kernel(launch.overlaps, kinds, True)
         groups, record = kernel.record(arguments, grid, tables)
         return kernel, groups, record, (arguments, tables)
+
+    def movable(self, launch: Launch, buffers: Sequence[Buffer]) -> Callable[[list[int]], None]:
+        assert isinstance(launch.grid, Grid)
+        return self.encode(launch, launch.grid)[0].movable(launch.arguments, launch.grid, buffers)
 
 
 _NO_TEXTURES = TextureKinds()

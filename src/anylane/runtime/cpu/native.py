@@ -10,6 +10,7 @@ from array import array
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from itertools import count
+from operator import itemgetter
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -116,6 +117,22 @@ class NativeKernel:
                 pairs += _pair(elements[0])
         total, header = self._header(grid.threads)
         return total, header + self._pack(*pairs)
+
+    def movable(self, arguments: Arguments, grid: Grid, buffers: Sequence[Buffer]) -> Callable[[list[int]], None]:
+        """For a launch with no resource arrays. It keeps none of the buffers alive."""
+        elements = [arguments[name][0] for name, _ in self._resources]
+        pairs = [word for each in elements for word in _pair(each)]
+        places = [*range(len(pairs))]
+        for number, element in enumerate(elements):
+            if isinstance(element, Buffer):
+                places[2 * number] = len(pairs) + buffers.index(element)
+        total, header = self._header(grid.threads)
+        pick: Any = itemgetter(*places) if places else itemgetter(slice(0))
+
+        def run(kept: object, addresses: list[int]) -> None:
+            self.run(total, header + self._pack(*pick(pairs + addresses)))
+
+        return partial(run, [each for each in elements if isinstance(each, bytes)])
 
     def run(self, total: int, record: bytes) -> None:
         if total * self.seconds_per_group < WORTH_SHARING:
