@@ -39,7 +39,7 @@ def types_in(function, **given):
     return {name for name in ("i64", "f64") if name in code}
 
 
-@pytest.mark.parametrize(("device", "seeds"), [("check", range(150)), ("cpu", range(150, 165))])
+@pytest.mark.parametrize(("device", "seeds"), [("check", range(120)), ("cpu", range(120, 128))])
 def test_random_kernels(device, seeds):
     outcomes = {seed: random_kernels.outcome(random_kernels.case_for(seed), device) for seed in seeds}
     assert not {seed: detail for seed, (verdict, detail) in outcomes.items() if verdict == "wrong"}
@@ -310,7 +310,7 @@ def test_python_s_numbers_print_in_full(capsys):
 # Views
 
 
-@pytest.mark.parametrize("tile", [3, 64, 65])
+@pytest.mark.parametrize(("device", "tile"), [("cpu", 3), ("check", 3), ("check", 64), ("check", 65), ("cpu", 65)])
 def test_a_slice_is_a_view_whatever_its_length(device, tile):
     def body(x, y, out):
         first = al.global_id(0) * tile

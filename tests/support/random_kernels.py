@@ -316,7 +316,7 @@ class Writer:
             self.scopes = [scope | {counter: item} for scope, walk in zip(outer, walks, strict=True) for item in walk]
             self.names[counter] = 0.0, False
             step = self.exact(
-                self.operand(1) if self.rng.random() < 0.6 else self.term(f"{counter} * {self.leaf().text}")
+                self.operand(1) if self.rng.random() < 0.6 else self.term(f"{counter} * {self.operand(0).text}")
             )
             skip = self.pick([], [f"    if {self.condition(0).text}:", f"        {self.pick('break', 'continue')}"])
             is_small = not step.is_python and step.dtype.itemsize < 4 and self.rng.random() < 0.9

@@ -16,7 +16,7 @@ from anylane.frontends.python.widths.floats import needs_doubles
 from anylane.frontends.python.widths.flow import Flow
 from anylane.frontends.python.widths.prelude import Prelude
 from anylane.frontends.python.widths.sizing import Classes, Sizing
-from anylane.ir import F32, F64, I64, TRUE, Builder, Location, Module, Value, ops
+from anylane.ir import F32, F64, TRUE, Builder, Location, Module, Value, ops
 from anylane.ir.sizes import ROW, round_up
 from anylane.ir.text import format_module
 from anylane.passes.cleanup.dead_code import remove_dead_code
@@ -70,8 +70,6 @@ class CompiledKernel:
         module = traced.module
         self._prelude = None if needs_doubles(module, Flow(module)) else Prelude(module, traced.block_size, traced.logs)
         self._usual = _Codes(traced, self._prelude)
-        self.is_sized = self._usual.only is None or bool(self._prelude and self._prelude.is_at_risk)
-        """Whether `code_for` looks at the extent."""
 
     def code_for(self, numbers: bytes, extent: int) -> Code:
         """The code that is right for these numbers, and for at most `extent` threads along any axis.
@@ -105,10 +103,12 @@ class _Codes:
         self.sizing = Sizing(prelude.taken_out_of(traced.module), F32) if prelude else Sizing(traced.module, F64)
         self._by_classes: dict[Classes, Code] = {}
         self._made: list[Code] = []
-        self._has_checks = False
-        self.at_any_size = self._lowered(None)
-        self.only = None if self._has_checks or I64 in self.at_any_size.module.types else self.at_any_size
+        self.only = None if self.sizing.matters else self.at_any_size
         """The code for all sizes, unless smaller ones may have better."""
+
+    @cached_property
+    def at_any_size(self) -> Code:
+        return self._lowered(None)
 
     def for_classes(self, classes: Classes) -> Code:
         if classes not in self._by_classes:
@@ -128,7 +128,7 @@ class _Codes:
                     b.return_()
 
             if holds != TRUE:
-                self._has_checks, b.flags = True, 0
+                b.flags = 0
                 if traced.logs:
                     b.if_(b.not_(holds), report)
                 else:

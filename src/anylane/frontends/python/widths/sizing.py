@@ -15,10 +15,11 @@ from functools import cached_property
 from anylane.frontends.python.widths import whole
 from anylane.frontends.python.widths.floats import settle_floats
 from anylane.frontends.python.widths.flow import Flow
+from anylane.frontends.python.widths.held import MODULAR
 from anylane.frontends.python.widths.integers import Fail, lower_integers
 from anylane.frontends.python.widths.ranges import Premises, Ranges
 from anylane.frontends.python.widths.saturation import spans_from_floats
-from anylane.frontends.python.widths.whole import Span
+from anylane.frontends.python.widths.whole import WHOLE, Span
 from anylane.ir import F64, I32, I64, Builtin, Inst, Kind, Module, Type, Value, ops
 from anylane.passes.cleanup.branches import simplify_branches
 from anylane.passes.cleanup.steady_values import remove_steady_values
@@ -30,6 +31,7 @@ _USUAL_ITERATIONS = 2**30
 """Without 64-bit data, the most that a `while` loop is taken to make."""
 _GRID = -1
 _OF_THE_GRID = (Builtin.GLOBAL_ID, Builtin.NUM_THREADS, Builtin.GROUP_ID, Builtin.NUM_GROUPS)
+_TAKE_LOW_BITS = (whole.LOW, whole.INDEX, whole.WRAP, ops.SELECT, ops.LOOP)
 _WORD = {True: struct.Struct("<i").unpack_from, False: struct.Struct("<I").unpack_from}
 
 Classes = tuple[int, ...]
@@ -47,6 +49,20 @@ class Sizing:
             if inst.op is whole.FROM and (place := _place_of(inst.args[0])) is not None:
                 self._sources.setdefault(place, []).append(inst)
         self._readers = [(place, _WORD[insts[0].attr.low < 0]) for place, insts in self._sources.items()]
+
+    @property
+    def matters(self) -> bool:
+        """Whether smaller sizes may give better code: with fewer bits, or with fewer checks."""
+        for inst, operands in self._sure.used.items():
+            takes_low_bits = inst.op in MODULAR or inst.op in _TAKE_LOW_BITS or inst.op.ends_region
+            is_wide = any(
+                arg.type is WHOLE and span.bits != I32.bits for arg, span in zip(inst.args, operands, strict=True)
+            )
+            if inst.op is whole.FITS and not operands[0].within(inst.attr.span) and not inst.attr.lenient:
+                return True
+            if is_wide and (self.has_64_bits or not (takes_low_bits or (inst.op is whole.FITS and inst.attr.lenient))):
+                return True
+        return False
 
     def classes_of(self, numbers: bytes, extent: int) -> Classes:
         sizes = [extent if place == _GRID else abs(read(numbers, place)[0]) for place, read in self._readers]
