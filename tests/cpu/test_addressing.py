@@ -10,7 +10,7 @@ from support.ir import buffer, make_module, run
 
 import anylane as al
 from anylane.backends import Target
-from anylane.backends.llvm import emit
+from anylane.backends.llvm.listing import emit
 from anylane.backends.llvm.machine import host_machine
 from anylane.backends.llvm.simd import write_kernel
 from anylane.ir import I8, I16, I32, I64, Access, Builder, Builtin, Const, Fence, ops

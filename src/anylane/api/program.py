@@ -28,7 +28,7 @@ from anylane.passes.graphics.link import FOLLOWERS, link, receive
 from anylane.passes.graphics.render_targets import with_dual_source
 from anylane.passes.threads.exact_threads import stop_extra_threads
 from anylane.runtime import Device
-from anylane.runtime.cache import MOST_KEPT, digest
+from anylane.runtime.cache import MOST_KEPT, cached, digest
 from anylane.runtime.code import Code
 from anylane.runtime.rays import RayTracer
 from anylane.wording import listing, suggest
@@ -176,6 +176,9 @@ class Program:
         return self._source.build(self._constants, group_size, cut)
 
     def _new_launcher(self, device: Device, group_size: Size | None, exact: bool, fast_math: bool) -> Launcher:
+        if source := getattr(self._source, "fingerprint", None):
+            # Reading it may take a walk of all the code.
+            self.interface = cached(digest(source, "interface"), lambda: self.interface)
         with Naming(self._label):
             if self.stage in rays.STAGES:
                 raise UnsupportedError(f"{self.name} is a ray tracing shader; run it in a pipeline, on vulkan")

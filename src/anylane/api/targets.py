@@ -29,7 +29,7 @@ TARGETS = {
     "wgsl": Writer("anylane.backends.wgsl", ".wgsl"),
     "ptx": Writer("anylane.backends.llvm.gpu.ptx", ".ptx"),
     "amdgcn": Writer("anylane.backends.llvm.gpu.amdgcn", ".o"),
-    "llvm": Writer("anylane.backends.llvm", ".ll"),
+    "llvm": Writer("anylane.backends.llvm.listing", ".ll"),
     "ir": Writer("anylane.backends.ir_text", ".ir"),
 }
 _WITH_RAYS = "spirv", "ir"

@@ -103,5 +103,13 @@ def keep(path: Path, data: bytes) -> None:
 @functools.cache
 def _compiler() -> str:
     """Changes with any file of ours, which a version number would not in a checkout."""
-    files = [(str(path), path.stat()) for path in sorted(Path(__file__).parent.parent.rglob("*.py"))]
-    return digest(sys.version, np.__version__, [(path, stat.st_size, stat.st_mtime_ns) for path, stat in files])
+    return digest(sys.version, np.__version__, sorted(_sources(str(Path(__file__).parent.parent))))
+
+
+def _sources(folder: str) -> Iterator[tuple[str, int, int]]:
+    """`rglob` takes as long as all the rest of a cached launch."""
+    for entry in os.scandir(folder):
+        if entry.name.endswith(".py"):
+            yield entry.path, entry.stat().st_size, entry.stat().st_mtime_ns
+        elif entry.name != "__pycache__" and entry.is_dir():
+            yield from _sources(entry.path)

@@ -11,8 +11,8 @@ import functools
 import threading
 from array import array
 
+from anylane.backends.llvm.convention import FUEL, POLL
 from anylane.backends.llvm.machine import host_machine
-from anylane.backends.llvm.simd.polling import FUEL, POLL
 from anylane.runtime.cpu.jit import LoadedFunction, compile_and_load
 
 _STOPPED, _LISTENS, _TICK, _TYPE, _VALUE, _TRACEBACK, _WORDS = range(POLL + 1, POLL + 8)

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from anylane.backends.llvm.simd import ENTRY_POINT, storage as words
+from anylane.backends.llvm import convention as words
 from anylane.ir import Resource, Size
 from anylane.runtime.arrays import Buffer
 from anylane.runtime.commands import Arguments, Element, Grid
@@ -95,7 +95,7 @@ def function_at(address: int) -> Callable[..., int]:
 
 class NativeKernel:
     def __init__(self, compiled: Compiled) -> None:
-        self.code = LoadedFunction(compiled.object_code, ENTRY_POINT)
+        self.code = LoadedFunction(compiled.object_code, words.ENTRY_POINT)
         self.scratch_size, self.row_axis = compiled.scratch_size, compiled.axes[0] if compiled.is_regrouped else None
         self.seconds_per_group = WORTH_SHARING
         """As last measured, on one thread."""

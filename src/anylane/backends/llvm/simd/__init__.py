@@ -1,6 +1,6 @@
 """Compiles a program for the CPU, with one thread in each lane of a vector.
 
-`kernel` has the calling convention, `phases` the loops over a group's vectors, `control` the masks, `memory` the choice
+`kernel` has the entry point, `phases` the loops over a group's vectors, `control` the masks, `memory` the choice
 between scalar, contiguous and gathered access, and `calls` the functions that are not inlined.
 """
 
@@ -10,7 +10,7 @@ from math import prod
 
 from anylane.backends.llvm.machine import Machine
 from anylane.backends.llvm.simd.coalescing import coalesce_accesses
-from anylane.backends.llvm.simd.kernel import ENTRY_POINT, Kernel, write
+from anylane.backends.llvm.simd.kernel import Kernel, write
 from anylane.backends.llvm.simd.preparation import (
     estimate_reciprocal_roots,
     number_threads_by_lane,
@@ -30,7 +30,7 @@ from anylane.passes.cleanup.unroll import unroll_loops
 from anylane.passes.numbers.narrow_floats import remove_narrow_float, widen_float_arithmetic
 from anylane.passes.threads.predicate import predicate_barriers
 
-__all__ = ["ENTRY_POINT", "Kernel", "write_kernel"]
+__all__ = ["Kernel", "write_kernel"]
 
 
 @OwnFaults()

@@ -1,17 +1,11 @@
-"""The function that the `cpu` device calls from each of its threads.
-
-    i32 kernel(ptr launch, ptr scratch, ptr watch)
-
-It claims chunks of groups from the launch record and runs them. It gives 0 once none are left, or 1 if it was stopped.
-`storage` describes the record, and `polling` the watch. Each thread brings its own scratch memory and watch.
-"""
+"""The function that the `cpu` device calls, as `convention` describes it."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
+from anylane.backends.llvm import convention
 from anylane.backends.llvm.machine import Machine
-from anylane.backends.llvm.simd import storage
 from anylane.backends.llvm.simd.calls import ATTRIBUTES, Callees
 from anylane.backends.llvm.simd.lanes import Lanes
 from anylane.backends.llvm.simd.memory import Memory
@@ -21,8 +15,6 @@ from anylane.backends.llvm.simd.storage import LAUNCH, SCRATCH, Storage
 from anylane.backends.llvm.text import Code, Slot, Term, integer
 from anylane.ir import Builtin, Module, Position, Resource
 from anylane.passes.analysis.uniformity import Uniformity
-
-ENTRY_POINT = "anylane_kernel"
 
 _AXES = range(3)
 
@@ -41,7 +33,7 @@ def write(module: Module, machine: Machine, width: int, fast_math: bool) -> Kern
         arrays = Storage(lanes, module)
     callees = Callees()
     _for_each_group(code, GroupWriter(Memory(lanes, arrays, module), module, callees))
-    head = f"define i32 @{ENTRY_POINT}({LAUNCH}, ptr noalias {SCRATCH.text}, {WATCH}) {ATTRIBUTES} {{"
+    head = f"define i32 @{convention.ENTRY_POINT}({LAUNCH}, ptr noalias {SCRATCH.text}, {WATCH}) {ATTRIBUTES} {{"
     text = "\n".join([*arrays.globals, "", head, code.render(), "}", *callees.definitions, ""])
     return Kernel(text, tuple(arrays.resources), arrays.scratch_size)
 
@@ -51,14 +43,14 @@ def _field(code: Code, word: int, element: str = "i64") -> Term:
 
 
 def _for_each_group(code: Code, writer: GroupWriter) -> None:
-    counts = [_field(code, storage.NUM_GROUPS + axis, "i32") for axis in _AXES]
-    threads = [_field(code, storage.NUM_THREADS + axis, "i32") for axis in _AXES]
-    total, chunk = _field(code, storage.TOTAL_GROUPS), _field(code, storage.CHUNK)
+    counts = [_field(code, convention.NUM_GROUPS + axis, "i32") for axis in _AXES]
+    threads = [_field(code, convention.NUM_THREADS + axis, "i32") for axis in _AXES]
+    total, chunk = _field(code, convention.TOTAL_GROUPS), _field(code, convention.CHUNK)
     remaining, ids = code.slot("i64"), [code.slot("i32") for _ in _AXES]
     claim, group, finished = map(code.label, ("claim", "group", "finished"))
 
     code.fall_into(claim)
-    counter = code.offset(LAUNCH, storage.NEXT_GROUP, "i64")
+    counter = code.offset(LAUNCH, convention.NEXT_GROUP, "i64")
     first = code.assign("i64", 0, f"atomicrmw add {counter}, {chunk} monotonic")
     code.require(code.compare("icmp ult", first, total), finished)
     code.store(remaining.pointer, code.call("llvm.umin", chunk, chunk, code.binary("sub", total, first)))

@@ -4,17 +4,17 @@ Each group and each turn of a loop burns fuel, in rough proportion to its work. 
 
     i32 poll(ptr watch)
 
-which gives new fuel, or 0 to make it return at once. The watch is a record that starts with the words below. Fuel is
+which gives new fuel, or 0 to make it return at once. The watch is a record that starts with `FUEL` and `POLL`. Fuel is
 kept there between calls, so a run of short kernels polls as often as one long one.
 """
 
 from __future__ import annotations
 
+from anylane.backends.llvm.convention import FUEL, POLL
 from anylane.backends.llvm.text import Code, Term, integer
 from anylane.ir import Inst, Region, ops
 
 WATCH = Term("%watch", "ptr")
-FUEL, POLL = range(2)
 
 _COST_OF_ACCESS = 16
 """It may go lane by lane, and miss the cache in each."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from anylane.backends.llvm.convention import BUFFERS
 from anylane.backends.llvm.simd.lanes import Lanes
 from anylane.backends.llvm.simd.preparation import private_units
 from anylane.backends.llvm.text import Term, integer, string
@@ -17,10 +18,6 @@ LAUNCH = Term("%launch", "ptr")
 SCRATCH = Term("%scratch", "ptr")
 NOTHING = Term("@nothing", "ptr")
 """What a read outside its array reads instead."""
-
-# The launch record, in 64-bit words. After these, each buffer has an address and a length in bytes. A resource array
-# has instead the address of such pairs and their number; one more pair, of an empty buffer, follows them.
-NEXT_GROUP, TOTAL_GROUPS, CHUNK, NUM_GROUPS, NUM_THREADS, BUFFERS = 0, 8, 9, 10, 13, 16
 
 _CACHE_LINE = 64
 
