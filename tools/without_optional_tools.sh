@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# Run a command as on a machine that has only Python and make, for example: tools/without_optional_tools.sh make test
+# Run a command as on a machine with only Python, make and a shell: tools/without_optional_tools.sh make test
 set -euo pipefail
 
 bare=$(mktemp -d)
 trap 'rm -r "$bare"' EXIT
-for program in make python3 sh touch; do
+for program in make python3 sh cat cp grep touch; do
     ln -s "$(command -v "$program")" "$bare/$program"
 done
 # The dynamic linker finds these first, and gives up.
