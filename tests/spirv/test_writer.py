@@ -14,6 +14,7 @@ from anylane.backends.spirv import emit
 from anylane.backends.spirv.grammar import Decoration, Opcode
 
 COMPUTE_SHADERS = [path for path in sorted(FIXTURES.glob("dxil/*.hlsl")) if "-T cs_" in path.read_text()]
+COMPUTE_SHADERS.remove(FIXTURES / "dxil/minimum_unknown.hlsl")  # It is there to be refused.
 RESOURCES = """
 buffer @data u0 writable size=16
 buffer @many t0 count=null

@@ -1,4 +1,4 @@
-"""Every fault of a driver that anylane works around, so that a remedy can go when its driver has.
+"""Every fault of a driver or a tool that anylane works around, so that a remedy can go when its fault has.
 
 Most remedies cost next to nothing, and are always applied, since emitted code may meet any driver. Those that have
 names here cost more, so a device applies them only if `faults_of` its driver includes them.
@@ -101,7 +101,13 @@ FAULTS = (
         LAVAPIPE, (22, 26), None,
         "Takes a division by a constant zero to be undefined",
         "Multiply by an infinity",
-        "backends.wgsl.rules:_divide_by_zero",
+        "passes.numbers.arithmetic:division_by_zero",
+    ),
+    Fault(
+        LAVAPIPE, (22, 26), None,
+        "Simplifies precise float arithmetic, and drops a conversion that the next one undoes",
+        "Hide where the operands come from",
+        "passes.numbers.opaque_floats:hide_floats",
     ),
     Fault(
         LAVAPIPE, (26,), None,
@@ -126,6 +132,18 @@ FAULTS = (
         "Writes barycentrics over another ray's payload if a pipeline has no hit shader",
         "Add one that is never run",
         "runtime.vulkan.tracing:_SPARE",
+    ),
+    Fault(
+        "spirv-opt", (2026,), None,
+        "Folds signed ops by the sign of their types",
+        "Give them signed types",
+        "backends.spirv.spellings.arithmetic:_as_signed",
+    ),
+    Fault(
+        "spirv-opt", (2023,), 2026,
+        "Writes an invalid constant when it folds a cast to a narrow signed type",
+        "Do narrow signed ops in 32 bits",
+        "backends.spirv.rules:_signed_in_words",
     ),
     Fault(
         "NVIDIA", (), None,

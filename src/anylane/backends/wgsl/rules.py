@@ -21,7 +21,7 @@ from anylane.ir import (
     ops,
 )
 from anylane.passes.numbers.arithmetic import (
-    division_by_zero as _divide_by_zero,
+    division_by_zero,
     extreme_by_comparing,
     high_product,
     signed_remainder,
@@ -92,7 +92,7 @@ SPELLABLE_RULES: dict[Op, Rule] = {
     ops.SMULH: high_product,
     # naga passes `%` on to Vulkan, which leaves it undefined for negative operands.
     ops.SREM: signed_remainder,
-    ops.FDIV: _divide_by_zero,
+    ops.FDIV: division_by_zero,
     ops.FEQ: _compare_with_itself,
     ops.FNE: _compare_with_itself,
     ops.LOAD: _table_entry,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
-from anylane.backends.driver_faults import LOSES_LOOP_RESULTS, faults_of
+from anylane.backends.driver_faults import faults_of
 from anylane.backends.spirv.features import (
     ACCELERATION_STRUCTURES,
     MAY_BE_WITHHELD,
@@ -82,7 +82,6 @@ class Capabilities:
         )
         self.properties = properties_of(physical)
         self.faults = faults_of(vk.text(self.properties.deviceName), self.properties.driverVersion >> _MAJOR_SHIFT)
-        self.is_old_lavapipe = LOSES_LOOP_RESULTS in self.faults
         self.limits = _numbers(self.properties.limits)
         if _MESH_EXTENSION in self.extensions:
             self.limits |= _numbers(self._query("MeshShader", "EXT").pointer[0])
