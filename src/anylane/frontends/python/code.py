@@ -68,7 +68,8 @@ class CompiledKernel:
         self.group_size = traced.module.group_size
         self._traced = traced = traced._replace(module=remove_dead_code(remove_steady_values(traced.module)))
         module = traced.module
-        self._prelude = None if needs_doubles(module, Flow(module)) else Prelude(module, traced.block_size, traced.logs)
+        prelude = Prelude(module, traced.block_size, traced.logs)
+        self._prelude = None if needs_doubles(prelude.rest, Flow(module)) else prelude
         self._usual = _Codes(traced, self._prelude)
 
     def code_for(self, numbers: bytes, extent: int) -> Code:

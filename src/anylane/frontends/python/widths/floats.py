@@ -54,8 +54,8 @@ _FLOAT32 = np.finfo(np.float32)
 _LEAST, _MOST, _MOST_WHOLE = float(_FLOAT32.tiny), float(_FLOAT32.max), 2.0**24
 
 
-def needs_doubles(module: Module, flow: Flow) -> bool:
-    return any(_is_64_bit_work(inst, flow) for inst in module.instructions if _has_doubles(inst))
+def needs_doubles(on_the_device: Sequence[Inst], flow: Flow) -> bool:
+    return any(_is_64_bit_work(inst, flow) for inst in on_the_device if _has_doubles(inst))
 
 
 def _has_doubles(inst: Inst) -> bool:

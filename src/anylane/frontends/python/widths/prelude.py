@@ -35,9 +35,10 @@ class Prelude:
         self._steps: list[Inst] = []
         known = {inst.result for inst in (*self._arguments, *self._integers)}
         of_floats = {inst.result for inst in self._arguments}
-        rest: list[Inst] = []
-        for inst in module.instructions if known else ():
-            if len(self._steps) < _MOST_STEPS and _can_take(inst, known):
+        self.rest = rest = list[Inst]()
+        """What is left to the device."""
+        for inst in module.instructions:
+            if known and len(self._steps) < _MOST_STEPS and _can_take(inst, known):
                 self._steps.append(inst)
                 known.add(inst.result)
                 of_floats.update(() if of_floats.isdisjoint(inst.args) else inst.results)
@@ -48,7 +49,7 @@ class Prelude:
         # A length may be large, and still only be rounded, as the ids beside it are.
         self._at_risk = [
             (arg, is_added)
-            for inst in rest
+            for inst in (rest if known else ())
             for arg, is_added in operands_at_risk(inst)
             if arg in (known if inst.op in TO_INTEGERS else of_floats)
         ]
