@@ -55,7 +55,7 @@ def _sample(path):
     return statistics.mean(ours), statistics.median(ours), statistics.mean(theirs), _peak_megabytes()
 
 
-def _long_shader(instructions):
+def long_shader(instructions):
     steps = "".join(map(_STEP.format, range(instructions // _INSTRUCTIONS_IN_STEP)))
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "long.hlsl")
@@ -94,7 +94,7 @@ def main():
     )
     table = Table("opening and translating", "ms", "MB beyond the imports")
     files = {"one kernel of MLX's 147 MB library": (mlx, "block_softmax_float32")}
-    files |= {f"a shader of {count:,} instructions": (_long_shader(count), "main") for count in (1000, 10000, 100000)}
+    files |= {f"a shader of {count:,} instructions": (long_shader(count), "main") for count in (1000, 10000, 100000)}
     for label, arguments in files.items():
         seconds, megabytes = Contender("fresh").call(_cost, *arguments)
         table.add(label, [seconds * 1e3, megabytes], [], unit=1)

@@ -4,6 +4,7 @@ Usage: python examples/conjugate_gradients.py [DEVICE]
 """
 
 import sys
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 import anylane as al
 
 GROUP_SIZE = 64
-Floats = al.Array[al.f32]
+Floats: TypeAlias = al.Array[al.f32]
 
 
 @al.kernel

@@ -227,3 +227,12 @@ def test_cuda_runs_a_graph_as_one(driver):
     graph.run(times=2)
     assert [call for call in driver.calls if "Launch" in call or "Mem" in call] == ["cuGraphLaunch"] * 2
     assert float(y[0]) == 64
+
+
+def test_cuda_allocates_once_for_launches_on_host_arrays(driver):
+    for length in (9, 4, 7):
+        driver.calls.clear()
+        x, y = np.arange(length, dtype=np.float32), np.ones(length, np.float32)
+        axpy.launch([y, x, 1], threads=length, device="cuda")
+        assert ("cuMemAlloc" in driver.calls) == (length == 9)
+        assert y.tolist() == (x + 1).tolist()

@@ -4,7 +4,7 @@ import threading
 
 import numpy as np
 import pytest
-from support import load_fixture
+from support import load_fixture, need_device
 
 import anylane as al
 
@@ -234,3 +234,35 @@ def test_a_compressed_texture_stays_on_the_device(place):
     target = al.Texture(np.zeros((2, 2, 4), np.float32))
     halve(image.level(1), target, place)
     assert (target.numpy() == 1).all() and image.numpy(1).tolist() == white[:1, :1].tolist()
+
+
+@pytest.mark.parametrize("name", ["vulkan", "webgpu"])
+def test_passes_over_textures_on_a_gpu_copy_nothing(name, monkeypatch):
+    levels = chain(np.float16)
+    image = al.to_device(al.Texture(levels), need_device(name))
+
+    def passes():
+        for level in range(2):
+            halve(image.level(level), image.level(level + 1), name)
+
+    passes()
+    with monkeypatch.context() as patch:
+        for copier in "gpu.schedule.GpuSchedule._transfer", "gpu.schedule.GpuSchedule._copy", "gpu.staging._Mirror":
+            patch.setattr(f"anylane.runtime.{copier}", None)
+        passes()
+    np.testing.assert_allclose(image.numpy(2), halved(halved(levels[0])), rtol=3e-3)
+
+
+def test_hundreds_of_textures_share_a_few_of_vulkans_allocations(monkeypatch):
+    need_device("vulkan")
+    from anylane.runtime.vulkan import vk
+
+    allocate, calls = vk.allocateMemory, []
+    monkeypatch.setattr(vk, "allocateMemory", lambda *args: calls.append(allocate(*args)))
+    images = [al.to_device(al.Texture([each + n for each in chain(np.float32)]), "vulkan") for n in range(450)]
+    with al.record("vulkan") as graph:
+        for image in images:
+            halve(image.level(0), image.level(1), "vulkan")
+    graph.run()
+    assert len(calls) < 10
+    np.testing.assert_allclose(images[-1].numpy(1), halved(chain(np.float32)[0]) + 449, rtol=1e-5)

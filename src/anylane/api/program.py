@@ -34,6 +34,7 @@ from anylane.runtime.rays import RayTracer
 from anylane.wording import listing, suggest
 
 if TYPE_CHECKING:
+    from anylane.api.device_arrays import DeviceArray
     from anylane.backends.layout import Output
 
 T = TypeVar("T")
@@ -146,7 +147,7 @@ class Program:
         args: Args,
         *,
         threads: SizeLike | None = None,
-        groups: SizeLike | None = None,
+        groups: SizeLike | DeviceArray | None = None,
         group_size: SizeLike | None = None,
         device: str = "cpu",
         fast_math: bool = False,

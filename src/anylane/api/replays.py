@@ -55,7 +55,7 @@ def outline_of(args: Args, grid: Grid) -> tuple[Hashable, list[int]]:
     return tuple(outline), addresses
 
 
-def _plain(value: Any) -> Hashable:
+def _plain(value: Any) -> tuple[object, object] | None:
     """Equal only for numbers of one type with the same bits, and for like collections of them."""
     kind = type(value)
     if kind in _EXACTLY_COMPARED or (kind is bytes and len(value) <= _LONGEST_BYTES):

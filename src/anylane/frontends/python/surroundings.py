@@ -9,7 +9,7 @@ import builtins
 from collections.abc import Callable, Hashable
 from functools import partial
 from types import FunctionType, ModuleType
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -37,31 +37,24 @@ def _can_change(value: object) -> bool:
     return isinstance(value, list | dict | np.ndarray | np.void)
 
 
-class _Read(NamedTuple):
-    again: Callable[[], object]
-    value: object
-    can_change: bool
-    fingerprint: Hashable
-
-
 class Watch:
     def __init__(self) -> None:
-        self._reads: dict[Hashable, _Read] = {}
+        self._reads: dict[Hashable, tuple[Callable[[], object], object, Hashable]] = {}
+        """How to read it again, the object that needs no closer look, and the fingerprint."""
 
     def read(self, key: Hashable, again: Callable[[], object]) -> Any:
         value = again()
         if key not in self._reads:
-            self._reads[key] = _Read(again, value, _can_change(value), fingerprint(value))
+            self._reads[key] = again, object() if _can_change(value) else value, fingerprint(value)
         return value
 
     def changed(self) -> bool:
-        for again, value, can_change, before in self._reads.values():
-            try:
-                now = again()
-            except Mistake:
-                return True
-            if (can_change or now is not value) and fingerprint(now) != before:
-                return True
+        try:
+            for again, same, before in self._reads.values():
+                if (now := again()) is not same and fingerprint(now) != before:
+                    return True
+        except Mistake:
+            return True
         return False
 
 

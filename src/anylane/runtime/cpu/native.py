@@ -102,8 +102,7 @@ class NativeKernel:
         self._function = function_at(self.code.address)
         self._resources = [(resource.name, resource.is_array) for resource in compiled.resources]
         self._header = lru_cache(_MOST_GRIDS)(partial(_header, compiled.group_size, compiled.axes))
-        # The padding makes every record a new object.
-        self._pack = struct.Struct(f"{2 * len(self._resources)}Q8x").pack
+        self._pack = struct.Struct(f"{_HEADER.size}s{2 * len(self._resources)}Q").pack
 
     def record(self, arguments: Arguments, grid: Grid, tables: list[bytes]) -> tuple[int, bytes]:
         """The number of groups, and a record that only the kernel may see. It points into what is added to `tables`."""
@@ -116,23 +115,21 @@ class NativeKernel:
             else:
                 pairs += _pair(elements[0])
         total, header = self._header(grid.threads)
-        return total, header + self._pack(*pairs)
+        return total, self._pack(header, *pairs)
 
     def movable(self, arguments: Arguments, grid: Grid, buffers: Sequence[Buffer]) -> Callable[[list[int]], None]:
         """For a launch with no resource arrays. It keeps none of the buffers alive."""
         elements = [arguments[name][0] for name, _ in self._resources]
-        pairs = [word for each in elements for word in _pair(each)]
-        places = [*range(len(pairs))]
+        total, header = self._header(grid.threads)
+        fields: list[object] = [header, *(word for each in elements for word in _pair(each))]
+        places = [*range(len(fields))]
+        fields += [each for each in elements if isinstance(each, bytes)]  # The record points into these.
         for number, element in enumerate(elements):
             if isinstance(element, Buffer):
-                places[2 * number] = len(pairs) + buffers.index(element)
-        total, header = self._header(grid.threads)
-        pick: Any = itemgetter(*places) if places else itemgetter(slice(0))
-
-        def run(kept: object, addresses: list[int]) -> None:
-            self.run(total, header + self._pack(*pick(pairs + addresses)))
-
-        return partial(run, [each for each in elements if isinstance(each, bytes)])
+                places[1 + 2 * number] = len(fields) + buffers.index(element)
+        pick: Any = itemgetter(*places) if elements else itemgetter(slice(1))
+        pack, run = self._pack, self.run
+        return lambda addresses: run(total, pack(*pick([*fields, *addresses])))
 
     def run(self, total: int, record: bytes) -> None:
         if total * self.seconds_per_group < WORTH_SHARING:

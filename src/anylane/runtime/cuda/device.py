@@ -25,7 +25,7 @@ from anylane.runtime.copies import Copier
 from anylane.runtime.cuda import kernel
 from anylane.runtime.cuda.driver import Driver
 from anylane.runtime.cuda.kernel import Compiled, LoadedKernel
-from anylane.runtime.cuda.memory import CudaMemory
+from anylane.runtime.cuda.memory import CudaMemory, Scratch
 from anylane.runtime.cuda.schedule import CudaSchedule
 from anylane.runtime.software_textures import TextureKinds, as_buffers
 
@@ -40,6 +40,7 @@ class CudaDevice:
         self.driver = driver
         self.copier = Copier(self.load)
         self.lock = threading.RLock()
+        self._scratch = Scratch(driver)
         capability = 10 * driver.attribute("COMPUTE_CAPABILITY_MAJOR") + driver.attribute("COMPUTE_CAPABILITY_MINOR")
         self.description = f"{driver.name}, sm_{capability}"
         usable = [name for name in ARCHITECTURES if int(name.removeprefix("sm_")) <= min(capability, _NEWEST_NEEDED)]
@@ -59,11 +60,12 @@ class CudaDevice:
         return CudaExecutable(self, code, exact, fast_math)
 
     def prepare(self, commands: Sequence[Command]) -> CudaSchedule:
-        return CudaSchedule(self, commands, as_graph=True)
+        return CudaSchedule(self, commands, self.allocate, as_graph=True)
 
     def run(self, commands: Sequence[Command]) -> None:
         """Making a CUDA graph costs more than the launches that it would save."""
-        CudaSchedule(self, commands, as_graph=False).run(1)
+        with self.lock, self._scratch.lent() as allocate:
+            CudaSchedule(self, commands, allocate, as_graph=False).run(1)
 
 
 class _Variant(NamedTuple):

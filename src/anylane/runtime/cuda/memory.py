@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
 from anylane.runtime import dlpack
 from anylane.runtime.cuda.driver import DEFAULT_STREAM, ORDINAL, Driver
 from anylane.runtime.memory import Bytes, Memory, address_of
+
+_MOST_SCRATCH = 1 << 26
 
 
 class CudaMemory(Memory):
@@ -50,3 +55,28 @@ class CudaMemory(Memory):
             self._driver.call(function, destination, source, size)
             # A copy to the device may return before it has arrived.
             self._driver.call("cuStreamSynchronize", DEFAULT_STREAM)
+
+
+Allocate = Callable[[int], CudaMemory]
+
+
+class Scratch:
+    """The memory of the last launch, if that is little, since allocating it again costs more than a launch."""
+
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+        self._idle: list[CudaMemory] = []
+
+    @contextmanager
+    def lent(self) -> Iterator[Allocate]:
+        idle, self._idle = sorted(self._idle, key=lambda each: each.size), []
+        used: list[CudaMemory] = []
+
+        def allocate(size: int) -> CudaMemory:
+            place = next((place for place, each in enumerate(idle) if each.size >= size), None)
+            used.append(CudaMemory.allocate(self._driver, size) if place is None else idle.pop(place))
+            return used[-1]
+
+        yield allocate
+        if sum(each.size for each in used + idle) <= _MOST_SCRATCH:
+            self._idle = used + idle

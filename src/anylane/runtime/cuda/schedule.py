@@ -20,7 +20,7 @@ from anylane.ir.sizes import round_up
 from anylane.runtime.commands import Command, Copy, Deferred, Grid, Launch, grid_of, visit
 from anylane.runtime.cuda.driver import DEFAULT_STREAM, Driver
 from anylane.runtime.cuda.kernel import Enqueue
-from anylane.runtime.cuda.memory import CudaMemory
+from anylane.runtime.cuda.memory import Allocate, CudaMemory
 from anylane.runtime.gpu.staging import Staging
 
 if TYPE_CHECKING:
@@ -36,13 +36,13 @@ class _Indirect(NamedTuple):
 
 
 class CudaSchedule:
-    def __init__(self, device: CudaDevice, commands: Sequence[Command], as_graph: bool) -> None:
-        self._device, self._driver = device, device.driver
+    def __init__(self, device: CudaDevice, commands: Sequence[Command], allocate: Allocate, as_graph: bool) -> None:
+        self._device, self._driver, self._allocate = device, device.driver, allocate
         self._pages: list[CudaMemory] = []
         self._used = 0
         self._memories: set[Any] = set()
         with device.lock, self._driver.current():
-            self._staging = Staging(commands, device.allocate)
+            self._staging = Staging(commands, allocate)
             visit(self._staging.commands, lambda buffer, _: self._memories.add(buffer.memory))
             steps = [step for command in self._staging.commands for step in self._steps_of(command)]
             self._parts: list[Callable[[], None]] = []
@@ -93,7 +93,7 @@ class CudaSchedule:
 
     def _place(self, data: bytes) -> int:
         if not self._pages or self._used + len(data) > self._pages[-1].size:
-            self._pages.append(self._device.allocate(max(len(data), _PAGE)))
+            self._pages.append(self._allocate(max(len(data), _PAGE)))
             self._used = 0
         page, start = self._pages[-1], self._used
         page.write(start, np.frombuffer(data, np.uint8))
