@@ -116,3 +116,23 @@ def test_no_array_is_kept_alive(scale):
     for _ in range(3):
         alive = weakref.ref(scale(np.ones(5, np.float32), np.zeros(5, np.float32)))
         assert alive() is None
+
+
+@al.kernel
+def shift(out: al.Array[al.f32], by: al.Vector[al.f32, 2], source: al.Array[al.f32]):
+    out[al.global_id(0)] = source[al.global_id(0)] + by[0]
+
+
+def test_an_array_that_is_also_under_an_unused_key_is_told_from_it():
+    out, first, second = np.zeros(2, np.float32), np.ones(2, np.float32), np.full(2, 2, np.float32)
+    for source in (first, first, first, second):
+        shift.launch(al.Arguments(original=first, source=source, by=(0, 0), out=out), threads=2)
+        assert out.tolist() == source.tolist()
+
+
+def test_an_array_that_is_also_given_as_numbers_is_read_each_time():
+    out, both = np.zeros(2, np.float32), np.zeros(2, np.float32)
+    for count in range(4):
+        both[:] = count
+        shift.launch([out, both, both], threads=2)
+        assert out.tolist() == [2 * count] * 2

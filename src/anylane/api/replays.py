@@ -82,12 +82,16 @@ class Replays(dict[Hashable, Replay | None]):
 
 
 def _buffers(args: Any, launch: Launch) -> list[Buffer] | None:
-    """In the order of the outline's arrays, if those are just what the launch has bound."""
+    """In the order of the outline's arrays, if the launch has bound each of those once, and no other.
+
+    An array that is given twice may be unused or be read as numbers in one place, and nothing says which.
+    """
     given = args.values() if isinstance(args, dict) else args
     arrays = [id(value) for value in given if isinstance(value, ndarray | DeviceArray)]
     bound = [each for elements in launch.arguments.values() for each in elements if isinstance(each, Buffer)]
     by_array = {id(buffer.array): buffer for buffer in bound}
-    return [by_array[each] for each in arrays] if len(bound) == len(by_array) and {*arrays} == {*by_array} else None
+    are_paired = len(arrays) == len(bound) == len(by_array) and {*arrays} == {*by_array}
+    return [by_array[each] for each in arrays] if are_paired else None
 
 
 def _distances(launch: Launch, buffers: Sequence[Buffer]) -> list[tuple[int, int, range]]:
