@@ -1,6 +1,8 @@
 """Arrays that stay on a device, and DLPack."""
 
+import copy
 import gc
+import pickle
 import weakref
 
 import ml_dtypes
@@ -10,6 +12,7 @@ from support import load_fixture
 
 import anylane as al
 from anylane.runtime import dlpack
+from anylane.runtime.textures import size_of
 
 
 def scale(source, result, device, threads=5):
@@ -123,3 +126,42 @@ def test_a_cuda_array_is_exported_as_one(driver):
     taken = dlpack.take(array)
     assert (taken.dtype, taken.tolist()) == (ml_dtypes.bfloat16, [1.5, -2])
     assert taken.ctypes.data in driver.allocations
+
+
+def repickled(value):
+    return pickle.loads(pickle.dumps(value))
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, repickled])
+def test_a_copied_or_pickled_array_has_memory_of_its_own(place, duplicate):
+    original = al.to_device(np.float32([1, 2, 3]), place)
+    other = duplicate(original[::-1])
+    scale(other, other, place, threads=2)
+    assert (other.device, other.numpy().tolist(), original.numpy().tolist()) == (place, [6, 4, 1], [1, 2, 3])
+
+
+def test_a_pickled_texture_has_memory_of_its_own(place):
+    levels = [np.full((side, side), side, np.float32) for side in (2, 1)]
+    original = al.to_device(al.Texture(levels, "r32float"), place)
+    other, view = repickled([original, original.level(1)])
+    scale(other.levels[0], other.levels[0], place, threads=4)
+    assert (other.device, other.format, view.numpy().tolist()) == (place, "r32float", [[1]])
+    assert (other.numpy().tolist(), original.numpy().tolist()) == ([[4, 4]] * 2, [[2, 2]] * 2)
+
+
+@pytest.mark.parametrize("where", [None, "cpu"])
+def test_a_pickled_compressed_texture_keeps_its_size(where):
+    texture = al.Texture([np.zeros((side, side, 8), np.uint8) for side in (2, 1, 1)], "bc1-rgba-unorm", size=(5, 5))
+    other = repickled(al.to_device(texture, where) if where else texture)
+    assert (other.device, other.format, size_of(other)) == (where, "bc1-rgba-unorm", size_of(texture))
+
+
+def test_comparisons_are_of_the_elements(place):
+    x = al.to_device(np.int32([0, 5]), place)
+    assert [x[0] == 0, x[0] != 0, x[1] > 4, x[1] >= 6, x[0] < x[1], x[1] <= 4] == [True, False] * 3
+    assert (x == x[::-1]).tolist() == [False, False]
+
+
+def test_an_array_that_is_too_large_is_refused():
+    with pytest.raises(al.DeviceError, match="no room"):
+        al.zeros(2**48 - 1, np.uint8)

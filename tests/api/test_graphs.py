@@ -1,5 +1,7 @@
 """Recorded work gives what the same launches give one by one."""
 
+import contextvars
+
 import numpy as np
 import pytest
 from support import load_fixture
@@ -173,6 +175,8 @@ def test_a_draw_is_recorded_too(drawing_device):
         (lambda x, graph: x.numpy(), "cannot give a result yet"),
         (lambda x, graph: np.from_dlpack(x), "cannot give a result yet"),
         (lambda x, graph: al.Texture(x).numpy(), "cannot give a result yet"),
+        (lambda x, graph: x[0] == 1, "cannot give a result yet"),
+        (lambda x, graph: al.full(2, x[0], np.float32), "cannot give a result yet"),
         (lambda x, graph: x.assign(np.zeros(4)), "cannot convert float64"),
         (lambda x, graph: axpy.launch([x, x, 1], threads=4, device="check"), 'pass device="cpu"'),
         (lambda x, graph: al.record("cpu").__enter__(), "cannot record another"),
@@ -236,3 +240,39 @@ def test_cuda_allocates_once_for_launches_on_host_arrays(driver):
         axpy.launch([y, x, 1], threads=length, device="cuda")
         assert ("cuMemAlloc" in driver.calls) == (length == 9)
         assert y.tolist() == (x + 1).tolist()
+
+
+def test_a_task_that_outlasts_the_block_is_not_recorded():
+    x = al.full(2, 1.0)
+    with al.record("cpu") as graph:
+        task = contextvars.copy_context()
+    task.run(axpy.launch, [x, x, 2], threads=2)
+    graph.run(times=2**31 - 1)
+    assert task.run(x.numpy).tolist() == [3, 3]
+
+
+def test_a_new_array_is_converted_at_once_while_recording():
+    with al.record("cpu"):
+        x = al.full(2, np.arange(2.0), np.float32)
+    assert x.numpy().tolist() == [0, 1]
+
+
+def test_too_many_rounds_within_another_graph_are_refused():
+    with al.record("cpu") as inner:
+        al.zeros(1)[:] = 1
+    with pytest.raises(al.LaunchError, match="run it outside"), al.record("cpu"):
+        inner.run(times=10**9)
+
+
+def test_a_failed_assertion_loses_no_other_kernels_text(capsys):
+    with al.record("cpu") as graph:
+        speak.launch([np.int32([7])], threads=1)
+        speak.launch([np.int32([0])], groups=1, group_size=1)
+    with pytest.raises(al.KernelError, match="too many"):
+        graph.run()
+    assert capsys.readouterr().out == "x is 8\nx is 1\n"
+
+
+def test_devices_are_compared_on_an_indirect_launch(place):
+    groups = al.to_device(np.uint32([2, 1, 1]), place)
+    al.testing.assert_devices_agree(mark, [np.zeros((1, 8), np.int32)], groups=groups, devices=["cpu", "check", place])

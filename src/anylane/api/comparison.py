@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from anylane.api.binding.binder import Args, Arguments
 from anylane.api.binding.keys import places_of
-from anylane.api.device_arrays import DeviceArray, in_place
+from anylane.api.device_arrays import DeviceArray, in_place, to_device
 from anylane.api.devices import devices
 from anylane.api.graph import refuse_recording
 from anylane.api.program import Program
@@ -129,6 +129,8 @@ def _fields(name: str, array: NDArray[Any]) -> Iterator[tuple[str, NDArray[Any]]
 def launcher(program: Program, args: Args, **options: Any) -> Callable[[str], Run]:
     """The work of one launch. It runs on the caller's own arrays, so that views still overlap, and restores them."""
     on_host: Any = _on_host(args, {})
+    if isinstance(groups := options.get("groups"), DeviceArray):
+        options["groups"] = to_device(groups, _REFERENCE)  # Every device takes the host's memory.
     arrays: Arrays = {}
     for key, value in _items(on_host):
         places = [] if isinstance(key, str) else places_of(program.interface, key)

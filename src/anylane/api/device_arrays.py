@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copyreg
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 from math import prod
 from typing import TYPE_CHECKING, Any, cast, overload
@@ -14,12 +15,12 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from anylane.api.devices import open_device
 from anylane.api.graph import recording, refuse_recording, submit
-from anylane.errors import LaunchError
+from anylane.errors import DeviceError, LaunchError
 from anylane.runtime import dlpack
 from anylane.runtime.arrays import BYTE, Array, Buffer, Lease, Resident, broadcast, fetch, host_bytes, on_host
 from anylane.runtime.commands import Copy
 from anylane.runtime.memory import HostMemory, Memory, address_of
-from anylane.runtime.textures import Texture, placed
+from anylane.runtime.textures import Texture, placed, size_of
 
 if TYPE_CHECKING:
     from anylane.runtime.cuda.device import CudaDevice
@@ -28,6 +29,10 @@ Shape = int | Sequence[int]
 
 _LEGACY_STREAM = 1
 """DLPack's name for CUDA's default stream."""
+
+
+def _on_copy(compare: Callable[[Any, Any], Any]) -> Callable[[Any, object], Any]:
+    return lambda self, other: compare(self.numpy(), other)
 
 
 class DeviceArray(Resident):
@@ -47,7 +52,7 @@ class DeviceArray(Resident):
         if source.overlaps(target):
             spare = empty(self.shape, self.dtype, device=self.device)
             submit(open_device(self.device), [Copy(Buffer(spare), source), Copy(target, Buffer(spare))])
-        elif source.is_on_host and target.is_dense and not recording.get():
+        elif source.is_on_host and target.is_dense and not recording():
             _write(self, cast(NDArray[Any], on_host(source.array)))
         else:
             submit(open_device(self.device), [Copy(target, source)])
@@ -58,6 +63,10 @@ class DeviceArray(Resident):
         if array is not None and (array.dtype != self.dtype or not _is_within_reach(array, self.device)):
             refuse_recording(f"convert {array.dtype} or change its device", f"give {self.dtype} on {self.device}")
             values, array = fetch(array), None
+        return self._fitted(values, array)
+
+    def _fitted(self, values: object, array: Array | None = None) -> Buffer:
+        """The array in this one's shape. Without it, one is made of the values."""
         try:
             if array is None:
                 array = np.empty(np.shape(np.asarray(values, self.dtype)), self.dtype)
@@ -79,6 +88,16 @@ class DeviceArray(Resident):
         if copy is False:
             raise ValueError("a DeviceArray becomes a NumPy array only as a copy")
         return np.asarray(self.numpy(), dtype)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickling and the `copy` module take the elements. An address would mean nothing, or the original."""
+        return to_device, (self.numpy(), self.device)
+
+    # By identity, `count[0] == 0` would always be false.
+    __eq__, __ne__ = _on_copy(operator.eq), _on_copy(operator.ne)
+    __lt__, __le__ = _on_copy(operator.lt), _on_copy(operator.le)
+    __gt__, __ge__ = _on_copy(operator.gt), _on_copy(operator.ge)
+    __hash__ = Resident.__hash__
 
     def __bool__(self) -> bool:
         return bool(self.numpy())
@@ -126,10 +145,12 @@ def zeros(shape: Shape, dtype: DTypeLike = np.float32, device: str = "cpu") -> D
 
 def full(shape: Shape, value: ArrayLike, dtype: DTypeLike | None = None, device: str = "cpu") -> DeviceArray:
     """A new array on a device, filled with a value. A Python number gives it 32 bits, unless `dtype` says otherwise."""
+    if (given := array_in(value)) is not None:
+        value = np.asarray(given)
     if dtype is None:
-        dtype = {int: np.int32, float: np.float32}.get(type(value)) or np.asarray(value).dtype
+        dtype = {int: np.int32, float: np.float32}.get(type(value)) or _as_numpy(value).dtype
     (array,) = _allocate([(_checked_dtype(dtype), _checked_shape(shape))], device)
-    _write(array, fetch(array._source_for(value).array))
+    _write(array, fetch(array._fitted(value).array))
     return array
 
 
@@ -144,11 +165,28 @@ def to_device(array: object, device: str) -> DeviceArray | Texture:
         return array if array.device == device else placed(array, lambda levels: _uploaded(levels, device))
     if not isinstance(array, np.ndarray) and (shared := _shared(array)) is not None:
         return shared if shared.device == device else _uploaded([shared], device)[0]
+    return _uploaded([_as_numpy(array)], device)[0]
+
+
+def _as_numpy(values: object) -> NDArray[Any]:
     try:
-        host = np.asarray(array)
+        return np.asarray(values)
     except ValueError as error:
         raise LaunchError(f"these values are no array ({error}); pass a NumPy array") from None
-    return _uploaded([host], device)[0]
+
+
+def _pickled(texture: Texture) -> tuple[Any, ...]:
+    """Level by level, a device's texture would no longer be one piece of memory."""
+    levels = [np.asarray(level) for level in texture.levels]
+    return _unpickled, (levels, texture.format, size_of(texture), texture.device)
+
+
+def _unpickled(levels: Sequence[Array], format: str | None, size: Sequence[int] | None, device: str | None) -> Texture:
+    texture = Texture(levels, format, size=size)
+    return to_device(texture, device) if device else texture
+
+
+copyreg.pickle(Texture, _pickled)
 
 
 def _uploaded(arrays: Sequence[Array], device: str) -> list[DeviceArray]:
@@ -163,8 +201,13 @@ def _allocate(kinds: Sequence[tuple[np.dtype[Any], tuple[int, ...]]], device: st
     *starts, size = accumulate((dtype.itemsize * prod(shape) for dtype, shape in kinds), initial=0)
     if size >= 1 << 48:
         raise LaunchError(f"no device has room for {size} bytes; check the shape")
-    lease = Lease(open_device(device).allocate(size))
-    return [DeviceArray._over(lease, *kind, None, start) for kind, start in zip(kinds, starts, strict=True)]
+    try:
+        lease = Lease(open_device(device).allocate(size))
+        return [DeviceArray._over(lease, *kind, None, start) for kind, start in zip(kinds, starts, strict=True)]
+    except MemoryError:
+        raise DeviceError(f"{device} has no room for {size} bytes; make smaller arrays") from None
+    except ValueError as error:
+        raise LaunchError(f"no array has that shape ({error}); check it") from None
 
 
 def _write(dense: DeviceArray, values: NDArray[Any]) -> None:
@@ -184,7 +227,7 @@ def _checked_dtype(given: DTypeLike) -> np.dtype[Any]:
 
 def _checked_shape(given: Any) -> tuple[int, ...]:
     try:
-        shape = tuple(map(operator.index, given if isinstance(given, Sequence) else (given,)))
+        shape = tuple(map(operator.index, given if np.iterable(given) else (given,)))
         if min(shape, default=0) >= 0:
             return shape
     except TypeError:

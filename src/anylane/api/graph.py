@@ -15,7 +15,10 @@ from anylane.runtime import Device, Schedule
 from anylane.runtime.arrays import Buffer, Lease, Resident, lease_of
 from anylane.runtime.commands import Arguments, Command, visit
 
-recording: ContextVar[Graph | None] = ContextVar("recording", default=None)
+_MOST_REPEATED = 1 << 20
+"""In commands. A graph that is part of another is written out once for each round."""
+
+_recorded: ContextVar[Graph | None] = ContextVar("recorded", default=None)
 
 
 class Messages(Protocol):
@@ -38,6 +41,7 @@ class Graph:
         self._messages: dict[Hashable, Messages] = {}
         self._leases: set[Lease] = set()
         self._schedule: Schedule | None = None
+        self._is_open = True
         self._lock = threading.Lock()
 
     def run(self, times: int = 1) -> None:
@@ -50,14 +54,19 @@ class Graph:
             raise LaunchError("this graph is not complete; run it after its `with` block has ended without an error")
         for lease in self._leases:
             lease.held()
-        if outer := recording.get():
+        if outer := recording():
+            if times > 1 and times * len(self._commands) > _MOST_REPEATED:
+                raise LaunchError(
+                    f"{times} rounds of {self!r} are past the limit of {_MOST_REPEATED} commands within another graph; "
+                    "run it outside the block"
+                )
             outer._add(self.device, self._commands * times)
             outer._messages |= {each: each for each in self._messages.values()}
             return
         with self._lock, OwnFaults(), delivering(self._messages.values()):
             for messages in self._messages.values():
                 messages.clear()
-            if times:
+            if times and self._commands:
                 self._schedule.run(times)
 
     def __repr__(self) -> str:
@@ -82,20 +91,27 @@ def record(device: str = "cpu") -> Iterator[Graph]:
     """
     refuse_recording("record another", "record that first, and call its run() here")
     opened, graph = open_device(device), Graph(device)
-    token = recording.set(graph)
+    token = _recorded.set(graph)
     try:
         yield graph
     finally:
-        recording.reset(token)
+        graph._is_open = False
+        _recorded.reset(token)
     for lease in graph._leases:
         lease.held()
     with OwnFaults():
         graph._schedule = opened.prepare(graph._commands)
 
 
+def recording() -> Graph | None:
+    """The graph of the block that the caller is in. A task that was started in a block may outlast it."""
+    graph = _recorded.get()
+    return graph if graph and graph._is_open else None
+
+
 def submit(device: Device, commands: Sequence[Command]) -> None:
     """Run the commands, or keep them if a graph is being recorded."""
-    if graph := recording.get():
+    if graph := recording():
         graph._add(device.name, commands)
         return
     try:
@@ -108,7 +124,7 @@ def submit(device: Device, commands: Sequence[Command]) -> None:
 
 def messages_of(sender: Hashable, make: Callable[[], Messages]) -> Messages:
     """All the launches of one kernel in a graph share theirs, and the graph delivers them."""
-    if (graph := recording.get()) is None:
+    if (graph := recording()) is None:
         return make()
     if sender not in graph._messages:
         graph._messages[sender] = make()
@@ -127,12 +143,19 @@ def delivering(messages: Iterable[Messages]) -> Iterator[None]:
 
 
 def _deliver(messages: Iterable[Messages]) -> None:
+    """One kernel's failed assertion must not lose what the next printed."""
+    failures = []
     for each in messages:
-        each.deliver()
+        try:
+            each.deliver()
+        except Error as failure:
+            failures.append(failure)
+    if failures:
+        raise failures[0]
 
 
 def refuse_recording(action: str, advice: str = "do so after graph.run()") -> None:
-    if recording.get():
+    if recording():
         raise LaunchError(f"a graph is being recorded, and cannot {action}; {advice}")
 
 

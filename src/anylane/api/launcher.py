@@ -68,7 +68,7 @@ class Launcher:
 
     def launch(self, args: Args, threads: Any, groups: Any, ignore: Collection[str]) -> None:
         grid, longest = self._grids.make(threads, groups)
-        outline, addresses = outline_of(args, grid) if type(grid) is Grid and not recording.get() else (None, [])
+        outline, addresses = outline_of(args, grid) if type(grid) is Grid and not recording() else (None, [])
         if (replay := self._replays.get(outline)) and replay(addresses):
             return
         forms, bound, numbers = self._bind(args)
@@ -91,7 +91,7 @@ class Launcher:
             commands = detours.around(launch)
         if not longest:
             commands = ()
-        if messages and not recording.get():
+        if messages and not recording():
             with delivering([messages]):
                 submit(self._device, commands)
         else:

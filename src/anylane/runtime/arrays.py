@@ -90,13 +90,16 @@ class Resident:
         return self.transpose()
 
     def transpose(self, *axes: Any) -> Self:
-        return type(self)(self._lease, self._over_bytes(_NOWHERE).transpose(*axes))
+        try:
+            return type(self)(self._lease, self._over_bytes(_NOWHERE).transpose(*axes))
+        except (ValueError, TypeError) as error:
+            raise _NoSuchView(f"{self!r} has no such axes ({error}); name each of its own once") from None
 
     def reshape(self, *shape: Any) -> Self:
         """Always a view. Where NumPy would copy, this is an error."""
         try:
             return type(self)(self._lease, self._over_bytes(_NOWHERE).reshape(*shape, copy=False))
-        except ValueError as error:
+        except (ValueError, TypeError) as error:
             advice = "reshape a copy()" if "copy" in str(error) else "keep the number of elements"
             raise _NoSuchView(f"no view of {self!r} has that shape ({error}); {advice}") from None
 

@@ -128,8 +128,13 @@ class Texture:
         return view
 
 
+def size_of(texture: Texture) -> Sequence[int] | None:
+    """What a compressed texture takes as its `size`."""
+    return texture._blocks.sizes[0] if texture._blocks else None
+
+
 def with_levels(texture: Texture, levels: Sequence[Array]) -> Texture:
-    return Texture(levels, texture.format, size=texture._blocks.sizes[0] if texture._blocks else None)
+    return Texture(levels, texture.format, size=size_of(texture))
 
 
 def placed(texture: Texture, place: Callable[[Sequence[Array]], Sequence[Array]]) -> Texture:
