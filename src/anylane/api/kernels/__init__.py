@@ -15,13 +15,14 @@ from anylane.api.collector import collector_paused
 from anylane.api.constants import as_mapping
 from anylane.api.grid import Grids, SizeLike, as_size, choose_group_size
 from anylane.api.kernels.signature import Signature
-from anylane.api.kernels.variants import with_variants
+from anylane.api.kernels.variants import Variants
 from anylane.api.launcher import Compiled, Launcher, Options
 from anylane.api.program import Program
 from anylane.errors import Error, LaunchError
 from anylane.frontends.python.fingerprints import fingerprint
 from anylane.frontends.python.kernel import CompiledKernel, compile_kernel, interface_of
-from anylane.frontends.python.parameters import Form, parameters_of
+from anylane.frontends.python.origins import origin_of
+from anylane.frontends.python.parameters import FixedForm, Form, parameters_of
 from anylane.ir import Cut, Interface, Module, Size
 from anylane.language.functions import Definition, found_by_name
 from anylane.runtime import Device
@@ -132,7 +133,10 @@ class Kernel(Program):
 
 
 def _compile(source: KernelSource, options: Options, forms: Any) -> Compiled:
-    return with_variants(source.compile(forms, options.group_size, logs=True), options, source.definition.file)
+    values = [form.value if isinstance(form, FixedForm) else repr(form) for form in forms]
+    origin = origin_of(source.definition, (*values, *(each.annotation for each in source.signature.parameters)))
+    compile = partial(source.compile, forms, options.group_size, logs=True)
+    return Variants(compile, origin, options, source.definition.file).compiled
 
 
 def interface_for(program: Kernel, args: Args, group_size: SizeLike | None) -> Interface:

@@ -15,7 +15,7 @@ from anylane.frontends.python.surroundings import Watch
 from anylane.frontends.python.widths.floats import needs_doubles
 from anylane.frontends.python.widths.flow import Flow
 from anylane.frontends.python.widths.prelude import Prelude
-from anylane.frontends.python.widths.sizing import Classes, Sizing
+from anylane.frontends.python.widths.sizing import Classes, Classifier, Sizing
 from anylane.ir import F32, F64, TRUE, Builder, Location, Module, Value, ops
 from anylane.ir.sizes import ROW, round_up
 from anylane.ir.text import format_module
@@ -39,12 +39,6 @@ class Code:
     """Only the arrays that it writes are writable."""
     printed: Log | None
     failed: Log | None
-    prelude: Prelude | None
-
-    def block(self, numbers: bytes) -> bytes:
-        """The constant buffer, from the parts that the arguments give. Every launch must ask for it."""
-        data = numbers + self.prelude.run(numbers).words if self.prelude else numbers
-        return data.ljust(round_up(len(data), ROW), b"\0")
 
 
 class Traced(NamedTuple):
@@ -69,18 +63,20 @@ class CompiledKernel:
         self._traced = traced = traced._replace(module=remove_dead_code(remove_steady_values(traced.module)))
         module = traced.module
         prelude = Prelude(module, traced.block_size, traced.logs)
-        self._prelude = None if needs_doubles(prelude.rest, Flow(module)) else prelude
-        self._usual = _Codes(traced, self._prelude)
+        is_narrow = not needs_doubles(prelude.rest, Flow(module))
+        self._usual = _Codes(traced, prelude if is_narrow else None)
+        steps = prelude.for_host()
+        self.host_steps = steps if is_narrow and (steps.results or steps.at_risk) else None
 
-    def code_for(self, numbers: bytes, extent: int) -> Code:
-        """The code that is right for these numbers, and for at most `extent` threads along any axis.
+    def classifier(self, in_doubles: bool) -> Classifier | None:
+        """None if one code serves all sizes."""
+        codes = self._in_doubles if in_doubles else self._usual
+        return None if codes.only else codes.sizing.classifier
 
-        Every launch must ask, since Python's numbers are given fewer bits where the launch's own are small enough.
-        The answers are few, and the same code is the same object. Where the grid is not known, give 2**31 - 1.
-        """
-        prelude = self._prelude
-        codes = self._in_doubles if prelude and prelude.is_at_risk and prelude.needs_doubles(numbers) else self._usual
-        return codes.only or codes.for_classes(codes.sizing.classes_of(numbers, extent))
+    def code(self, in_doubles: bool, classes: Classes | None) -> Code:
+        """For a launch whose numbers the host's steps and the classifier have judged so. Equal code is one object."""
+        codes = self._in_doubles if in_doubles else self._usual
+        return codes.at_any_size if classes is None else codes.for_classes(classes)
 
     @cached_property
     def module(self) -> Module:
@@ -140,7 +136,7 @@ class _Codes:
         resources = (*module.interface.resources, *(log.resource for log in used if log))
         module = replace(module, interface=replace(module.interface, resources=resources))
         block_size = traced.block_size + (self._prelude.size if self._prelude else 0)
-        return self._shared(Code(_finished(outline_expansions(module), block_size), used[0], used[1], self._prelude))
+        return self._shared(Code(_finished(outline_expansions(module), block_size), used[0], used[1]))
 
     def _shared(self, code: Code) -> Code:
         """An equal code that is already there, so that a device compiles it once."""

@@ -60,7 +60,7 @@ def syntax_of(definition: Definition) -> ast.FunctionDef:
 
 def _function_in(statement: ast.stmt, code: CodeType) -> ast.FunctionDef | None:
     # Inner functions come first, since the code of an inner lambda also lies in the body of the one around it.
-    for node in reversed(list(ast.walk(statement))):
+    for node in _nodes_at(statement, code.co_firstlineno):
         if isinstance(node, ast.Lambda):
             if code.co_name == "<lambda>" and node.lineno == code.co_firstlineno and _lies_in(node.body, code):
                 return _as_def(node)
@@ -72,12 +72,21 @@ def _function_in(statement: ast.stmt, code: CodeType) -> ast.FunctionDef | None:
     return None
 
 
+def _nodes_at(node: ast.AST, line: int) -> Iterator[ast.AST]:
+    """Those that span the line, each after its children."""
+    if isinstance(node, ast.stmt) and not _first_line(node) <= line <= (node.end_lineno or line):
+        return
+    for child in ast.iter_child_nodes(node):
+        yield from _nodes_at(child, line)
+    yield node
+
+
 def _compiles_to(statements: tuple[ast.stmt, ...], code: CodeType) -> bool:
     """Whether the text is what Python loaded. That cannot be told where pytest has rewritten an `assert`."""
-    if any(not name.isidentifier() for each in _nested(code) for name in each.co_names):
+    if any(not name.isidentifier() for each in nested_codes(code) for name in each.co_names):
         return True
     found = _code_of(statements, code.co_flags & __future__.annotations.compiler_flag)
-    return any(each.co_firstlineno == code.co_firstlineno and _meaning(each) == _meaning(code) for each in found)
+    return any(each.co_firstlineno == code.co_firstlineno and meaning_of(each) == meaning_of(code) for each in found)
 
 
 @lru_cache(maxsize=32)
@@ -85,25 +94,25 @@ def _code_of(statements: tuple[ast.stmt, ...], flags: int) -> list[CodeType]:
     module, flags = ast.Module(list(statements), []), flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     try:
         with warnings.catch_warnings(action="ignore"):
-            return list(_nested(compile(module, "", "exec", flags, dont_inherit=True)))
+            return list(nested_codes(compile(module, "", "exec", flags, dont_inherit=True)))
     except SyntaxError:
         return []
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
+def nested_codes(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _nested(constant)
+            yield from nested_codes(constant)
 
 
-def _meaning(code: CodeType) -> object:
-    constants = [_meaning(each) if isinstance(each, CodeType) else repr(each) for each in code.co_consts]
+def meaning_of(code: CodeType) -> object:
+    constants = [meaning_of(each) if isinstance(each, CodeType) else repr(each) for each in code.co_consts]
     return code.co_code, constants, code.co_names, code.co_varnames, code.co_freevars
 
 
-def _first_line(node: ast.FunctionDef) -> int:
-    return node.decorator_list[0].lineno if node.decorator_list else node.lineno
+def _first_line(node: ast.stmt) -> int:
+    return min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
 
 
 def _lies_in(body: ast.expr, code: CodeType) -> bool:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import builtins
 from collections.abc import Callable, Hashable
 from functools import partial
-from types import FunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -28,12 +28,24 @@ from anylane.wording import suggest
 MISSING = object()
 
 _SETTLED = ("anylane", "math", "numpy")
-"""Packages whose attributes need no watching."""
+_NAMED = (type, BuiltinFunctionType, np.ufunc, type(np.sum))
+_IMMUTABLE = (str, int, float, np.dtype, np.finfo, np.iinfo, ScalarType, types.Vector)
 
 
-def _can_change(value: object) -> bool:
+def is_settled(value: object) -> bool:
+    """Whether it is a module, a class or a function of a package that needs no watching."""
+    if isinstance(value, FunctionType):
+        home = value.__globals__.get("__name__")  # Its own `__module__` may have been copied from another's.
+    elif isinstance(value, ModuleType):
+        home = value.__name__
+    else:
+        home = isinstance(value, _NAMED) and getattr(value, "__module__", "numpy")
+    return str(home).partition(".")[0] in _SETTLED
+
+
+def can_change(value: object) -> bool:
     if isinstance(value, tuple):
-        return any(map(_can_change, value))
+        return any(map(can_change, value))
     return isinstance(value, list | dict | np.ndarray | np.void)
 
 
@@ -42,10 +54,26 @@ class Watch:
         self._reads: dict[Hashable, tuple[Callable[[], object], object, Hashable]] = {}
         """How to read it again, the object that needs no closer look, and the fingerprint."""
 
-    def read(self, key: Hashable, again: Callable[[], object]) -> Any:
+    def variable(self, function: FunctionType, name: str) -> Any:
+        free, scope = function.__code__.co_freevars, function.__globals__
+        if name in free and function.__closure__:
+            cell = function.__closure__[free.index(name)]
+            key, again = (id(cell), name), partial(_contents, cell)
+        else:
+            key, again = (id(scope), name), partial(scope.get, name, MISSING)
+        return again() if is_settled(function) else self._read(key, again)
+
+    def attribute(self, owner: object, name: str) -> Any:
+        again = partial(_attribute, owner, name)
+        return again() if is_settled(owner) or type(owner) in _IMMUTABLE else self._read((id(owner), name), again)
+
+    def covers(self, other: Watch) -> bool:
+        return self._reads.keys() >= other._reads.keys()
+
+    def _read(self, key: Hashable, again: Callable[[], object]) -> Any:
         value = again()
         if key not in self._reads:
-            self._reads[key] = again, object() if _can_change(value) else value, fingerprint(value)
+            self._reads[key] = again, object() if can_change(value) else value, fingerprint(value)
         return value
 
     def changed(self) -> bool:
@@ -67,13 +95,9 @@ class Surroundings:
 
     def variable(self, function: FunctionType, name: str, local_names: list[str]) -> Any:
         free = function.__code__.co_freevars
-        if name in free and function.__closure__:
-            cell = function.__closure__[free.index(name)]
-            value = self.watch.read(id(cell), partial(_contents, cell))
-        else:
-            scope = function.__globals__
-            value = self.watch.read((id(scope), name), partial(scope.get, name, MISSING))
-            value = getattr(builtins, name, MISSING) if value is MISSING else value
+        value = self.watch.variable(function, name)
+        if value is MISSING and name not in free:
+            value = getattr(builtins, name, MISSING)
         if value is MISSING:
             advice = suggest(name, [*local_names, *free, *function.__globals__, *vars(builtins)])
             if name in language.__all__:
@@ -82,9 +106,7 @@ class Surroundings:
         return self.lift(value, name)
 
     def attribute(self, owner: object, name: str) -> Any:
-        read = partial(_attribute, owner, name)
-        is_settled = isinstance(owner, ModuleType) and owner.__name__.partition(".")[0] in _SETTLED
-        value = read() if is_settled else self.watch.read((id(owner), name), read)
+        value = self.watch.attribute(owner, name)
         if value is MISSING:
             label = getattr(owner, "__name__", type(owner).__name__)
             advice = suggest(name, [each for each in dir(owner) if not each.startswith("_")])

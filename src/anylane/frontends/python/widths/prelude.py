@@ -6,14 +6,32 @@ So they keep their digits even on a device that has no doubles.
 
 from __future__ import annotations
 
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from anylane.frontends.python.widths import whole
 from anylane.frontends.python.widths.floats import LOOSE, TO_INTEGERS, is_lost, operands_at_risk
-from anylane.ir import F32, F64, I1, I32, Access, Const, Inst, Module, Produced, Rewriter, Root, Value, ops, semantics
+from anylane.ir import (
+    F32,
+    F64,
+    I1,
+    I32,
+    Access,
+    Const,
+    Inst,
+    Module,
+    Op,
+    Produced,
+    Rewriter,
+    Root,
+    Value,
+    ops,
+    semantics,
+)
 from anylane.ir.sizes import WORD
 
 _MOST_STEPS = 256
@@ -23,7 +41,33 @@ _TO_ITS_F32 = -8
 
 class Outcome(NamedTuple):
     words: bytes
-    at_risk: list[float]
+    needs_doubles: bool
+    """Whether threads compute with a number that 32 bits would lose."""
+
+
+@dataclass(frozen=True)
+class HostSteps:
+    """A prelude as the host runs it. The inputs and then the steps' results are numbered in order."""
+
+    inputs: Sequence[tuple[int, str]]
+    """Each has an offset in the constant buffer, and a dtype."""
+    steps: Sequence[tuple[Op, Sequence[int | semantics.Array]]]
+    results: Sequence[tuple[int, str]]
+    at_risk: Sequence[tuple[int, bool]]
+    """The values that threads compute with, and whether they add them."""
+
+    @cached_property
+    def run(self) -> Callable[[bytes], Outcome]:
+        return lru_cache(maxsize=16)(self._run)
+
+    def _run(self, numbers: bytes) -> Outcome:
+        values = [np.frombuffer(numbers, dtype, 1, offset).astype(np.float64) for offset, dtype in self.inputs]
+        with np.errstate(all="ignore"):
+            for op, operands in self.steps:
+                given = [values[each] if isinstance(each, int) else each for each in operands]
+                values.append((op.evaluate or _FUNCTIONS[op])(*given))
+            words = b"".join(values[place].astype(dtype).tobytes() for place, dtype in self.results)
+        return Outcome(words, any(is_lost(values[place].item(), is_added) for place, is_added in self.at_risk))
 
 
 class Prelude:
@@ -54,8 +98,6 @@ class Prelude:
             if arg in (known if inst.op in TO_INTEGERS else of_floats)
         ]
         self.size = WORD * len(self._results)
-        self.is_at_risk = bool(self._at_risk)
-        self.run = lru_cache(maxsize=16)(self._run)
 
     def taken_out_of(self, module: Module) -> Module:
         if not (self._arguments or self._results):
@@ -64,23 +106,18 @@ class Prelude:
         places |= {value.inst: self._start + WORD * place for place, value in enumerate(self._results) if value.inst}
         return _Reading(module, (self._arguments or [_load_of(self._integers[0])])[0].root, places).run()
 
-    def needs_doubles(self, numbers: bytes) -> bool:
-        """Whether threads compute with a number that 32 bits would lose."""
-        return any(map(is_lost, self.run(numbers).at_risk, [is_added for _, is_added in self._at_risk]))
-
-    def _run(self, numbers: bytes) -> Outcome:
-        values: dict[Value, semantics.Array] = {
-            inst.result: np.frombuffer(numbers, np.float64, 1, inst.attr.offset) for inst in self._arguments
-        }
+    def for_host(self) -> HostSteps:
+        inputs = [(inst.attr.offset, "f8") for inst in self._arguments]
         for inst in self._integers:
-            dtype = np.int32 if inst.args[0].inst and inst.args[0].inst.attr.low < 0 else np.uint32
-            values[inst.result] = np.frombuffer(numbers, dtype, 1, _load_of(inst).attr.offset).astype(np.float64)
-        with np.errstate(all="ignore"):
-            for inst in self._steps:
-                operands = [arg.array if isinstance(arg, Const) else values[arg] for arg in inst.args]
-                values[inst.result] = (inst.op.evaluate or _FUNCTIONS[inst.op])(*operands)
-            words = [values[each].astype(np.uint32 if each.type is I1 else np.float32) for each in self._results]
-        return Outcome(b"".join(word.tobytes() for word in words), [values[each].item() for each, _ in self._at_risk])
+            is_signed = inst.args[0].inst and inst.args[0].inst.attr.low < 0
+            inputs.append((_load_of(inst).attr.offset, "i4" if is_signed else "u4"))
+        places = {inst.result: place for place, inst in enumerate((*self._arguments, *self._integers, *self._steps))}
+        return HostSteps(
+            inputs,
+            [(inst.op, [x.array if isinstance(x, Const) else places[x] for x in inst.args]) for inst in self._steps],
+            [(places[each], "u4" if each.type is I1 else "f4") for each in self._results],
+            [(places[each], is_added) for each, is_added in self._at_risk],
+        )
 
 
 _FUNCTIONS = {op: getattr(np, op.name) for op in ops.MATHLIB_OPS if hasattr(np, op.name) and op is not ops.LDEXP}

@@ -11,6 +11,7 @@ import struct
 from bisect import bisect_left
 from collections.abc import Collection, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from anylane.frontends.python.widths import whole
 from anylane.frontends.python.widths.floats import settle_floats
@@ -37,6 +38,15 @@ _WORD = {True: struct.Struct("<i").unpack_from, False: struct.Struct("<I").unpac
 Classes = tuple[int, ...]
 
 
+class Classifier(NamedTuple):
+    places: Sequence[tuple[int, bool]]
+    """The offset in the constant buffer of each size, and whether it is signed."""
+
+    def classes_of(self, numbers: bytes, extent: int) -> Classes:
+        sizes = [extent if at == _GRID else abs(_WORD[signed](numbers, at)[0]) for at, signed in self.places]
+        return tuple([bisect_left(LIMITS, size) for size in sizes])
+
+
 class Sizing:
     def __init__(self, module: Module, floats: Type) -> None:
         self._module = module = settle_floats(module, floats)
@@ -48,7 +58,7 @@ class Sizing:
         for inst in module.instructions:
             if inst.op is whole.FROM and (place := _place_of(inst.args[0])) is not None:
                 self._sources.setdefault(place, []).append(inst)
-        self._readers = [(place, _WORD[insts[0].attr.low < 0]) for place, insts in self._sources.items()]
+        self.classifier = Classifier([(place, insts[0].attr.low < 0) for place, insts in self._sources.items()])
 
     @property
     def matters(self) -> bool:
@@ -63,10 +73,6 @@ class Sizing:
             if is_wide and (self.has_64_bits or not (takes_low_bits or (inst.op is whole.FITS and inst.attr.lenient))):
                 return True
         return False
-
-    def classes_of(self, numbers: bytes, extent: int) -> Classes:
-        sizes = [extent if place == _GRID else abs(read(numbers, place)[0]) for place, read in self._readers]
-        return tuple([bisect_left(LIMITS, size) for size in sizes])
 
     def smallest(self, places: Collection[int]) -> Classes:
         """The first class for the grid and for what lies at these offsets, and the last for all else."""
