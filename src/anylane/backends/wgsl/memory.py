@@ -60,16 +60,19 @@ class Memory:
             (root, offset): Expr(field_names.claim(_path(members, offset) or f"at{offset}"), typing.of((root, offset)))
             for offset in array.fields
         }
+        self._is_busy_table = root.space is Space.TABLE and len(accesses) > 1
         self._padding = field_names.claim("unused")
         exchanges = any(access.op is ops.COMPARE_EXCHANGE for access in accesses)
         self._compare_exchange = names.claim(f"{self.name}_compare_exchange") if exchanges else ""
 
     # Declarations
 
-    def declaration(self, overrides: Overrides) -> list[str]:
+    def declaration(self, overrides: Overrides, copies_constants: bool = False) -> list[str]:
         """All that follows the attributes of a binding."""
         array, root = self.array, self.array.root
         space = _SPACES.get(root.space) or f"var<{self._buffer_space()}>"
+        if copies_constants and self._is_busy_table:
+            space = _SPACES[Space.PRIVATE]
         if array.fields:
             return [f"{space} {self.name}: {self._struct};"]
         element = f"atomic<{self.type}>" if array.is_atomic else vector_type(self.type, array.width)

@@ -23,7 +23,7 @@ def write_module(scope: Scope, places: Mapping[Resource, Place], features: Colle
         *(text for memory in scope.memory.values() for text in memory.structs()),
         "\n".join(scope.overrides.declarations()),
         "\n".join(_bindings(scope, places)),
-        "\n".join(_variables(scope)),
+        "\n".join(_variables(scope, target)),
         *functions,
         *(text for memory in scope.memory.values() for text in memory.functions()),
         *prelude.definitions(scope.called),
@@ -54,10 +54,11 @@ def _bindings(scope: Scope, places: Mapping[Resource, Place]) -> Iterator[str]:
         yield f"@group({group}) @binding({binding}) {declaration}"
 
 
-def _variables(scope: Scope) -> Iterator[str]:
+def _variables(scope: Scope, target: Target) -> Iterator[str]:
     for root, memory in scope.memory.items():
         if not root.resource:
-            yield from memory.declaration(scope.overrides)
+            # naga copies a constant array wherever it is indexed, and lavapipe takes minutes over a dozen copies.
+            yield from memory.declaration(scope.overrides, copies_constants=target.arch == "naga")
 
 
 def _entry_point(scope: Scope) -> str:
