@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     )
     from anylane.language import *  # noqa: F403
     from anylane.pipeline.run import PipelineResult as PipelineResult, run_pipeline as run_pipeline
+    from anylane.runtime.render_state import Blend as Blend, Stencil as Stencil, Viewport as Viewport
     from anylane.runtime.textures import Sampler as Sampler, Texture as Texture
 
 # Each part is imported when it is first used. Any other public name is the kernel language's.
@@ -65,6 +66,7 @@ _NAMES_BY_MODULE = {
     "api.tuning": "Tuning autotune",
     "errors": "CheckError DeviceError Error InputError InternalError KernelError LaunchError UnsupportedError",
     "pipeline.run": "PipelineResult run_pipeline",
+    "runtime.render_state": "Blend Stencil Viewport",
     "runtime.textures": "Sampler Texture",
 }
 _HOMES = {name: f"anylane.{module}" for module, names in _NAMES_BY_MODULE.items() for name in names.split()}

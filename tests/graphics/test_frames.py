@@ -1,4 +1,4 @@
-"""What only a pipeline file asks of a draw: samples, viewports and a stencil test. Also draws of depths alone."""
+"""The samples, viewports and stencil test of a pipeline file. Also draws of depths alone."""
 
 import numpy as np
 import pytest

@@ -52,3 +52,20 @@ def shade(pixel, args, target, device):
     pixel.as_compute().launch({**args, **ports}, threads=len(colours), device=device)
     target[order] = colours
     return target
+
+
+def engine(vertex, pixel=None, **state):
+    """A renderer of the shaders in engine.hlsl."""
+    return al.Renderer(*(shaders("engine")[name] for name in (vertex, pixel) if name), **state)
+
+
+def paint(*colour):
+    """The arguments of a shader there that writes one colour."""
+    return {"Paint": np.broadcast_to(np.float32(colour), 4).tobytes()}
+
+
+def box(left, top, right, bottom, depth=0.5, size=8):
+    """The vertices of a rectangle of pixels, as two triangles that face the front. `depth` may be one for each side."""
+    near, far = np.broadcast_to(depth, 2)
+    corners = np.float32([[left, top, near], [right, top, far], [left, bottom, near], [right, bottom, far]])
+    return {"POSITION": (corners * np.float32([2 / size, -2 / size, 1]) + np.float32([-1, 1, 0]))[[0, 1, 2, 2, 1, 3]]}

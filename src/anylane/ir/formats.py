@@ -110,6 +110,8 @@ FORMATS = {
     )
 }
 
+FLOAT_DEPTHS = FORMATS["depth32float"]
+
 ENCODING_OF_KIND = {"u": Encoding.UINT, "i": Encoding.SINT, "f": Encoding.FLOAT}
 """By the `kind` of a NumPy dtype."""
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from anylane import Sampler, Texture
 from anylane.api.binding.keys import HEAPS, SlotKey, places_of
 from anylane.ir import Interface, Kind, Resource, Shape
 from anylane.ir.formats import ENCODING_OF_KIND, implied_format, plain_format
@@ -18,7 +19,6 @@ from anylane.pipeline.buffers import Buffer
 from anylane.pipeline.description import Pipeline
 from anylane.pipeline.resources import Binding, View
 from anylane.pipeline.scenes import Scenes
-from anylane.runtime.textures import Sampler, Texture
 
 
 def bind(pipeline: Pipeline, interface: Interface, counters: dict[str, NDArray[np.uint32]]) -> dict[SlotKey, object]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from anylane import Sampler
 from anylane.api.files import PathLike, file_label, read_file
 from anylane.api.graphics.topology import ORDER, can_draw
 from anylane.errors import UnsupportedError
@@ -17,7 +18,6 @@ from anylane.pipeline.resources import VIEWS, Binding, read_binding, read_sample
 from anylane.pipeline.results import Expectation, read_expectation
 from anylane.pipeline.scenes import Scenes, read_scenes
 from anylane.runtime.rays import Trace
-from anylane.runtime.textures import Sampler
 
 _SHADER_KEYS = ("Stage", "Entry", "DispatchSize")
 """`DispatchSize` is where older files of the format have the groups."""

@@ -9,19 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from anylane.api.binding.binder import Args
-from anylane.api.graphics.geometry import attribute_rows, find_attribute
-from anylane.api.graphics.renderer import Renderer, set_frame
-from anylane.api.program import Program
+import anylane as al
 from anylane.ir import Size
 from anylane.ir.ports import COLUMNS
-from anylane.pipeline import frame
 from anylane.pipeline.buffers import FORMATS, Buffer
 from anylane.pipeline.document import Node, Record
-from anylane.runtime.drawing import Frame
+from anylane.pipeline.frame import KEYS as _FRAME_KEYS, Frame, read_frame
 
 _KEYS = ("VertexBuffer", "VertexAttributes", "Topology", "PatchControlPoints")
-_TARGET_KEYS = ("RenderTarget", *frame.KEYS)
+_TARGET_KEYS = ("RenderTarget", *_FRAME_KEYS)
 _TOPOLOGIES = {
     "PointList": "point-list",
     "LineList": "line-list",
@@ -46,26 +42,35 @@ class Drawing:
     groups: Size | None = None
     """Those of a pipeline with a mesh shader, which has no vertices."""
 
-    def run(self, programs: Sequence[Program], args: Sequence[Args], device: str) -> None:
+    def run(self, programs: Sequence[al.Program], args: Sequence[Mapping[Any, object]], device: str) -> None:
         """The format fixes the rest: a cleared target, a depth test, and fronts that wind counter-clockwise."""
-        renderer = Renderer(*programs, topology=self.topology, front_face="ccw", depth_compare="less-equal")
-        set_frame(renderer, self.frame)
+        samples, viewports, scissors, stencil, stencil_value = self.frame
+        fixed: dict[str, Any] = {"front_face": "ccw", "depth_compare": "less-equal"}
+        renderer = al.Renderer(*programs, topology=self.topology, samples=samples, stencil=stencil, **fixed)
         self._check_patches(programs)
-        inputs = attribute_rows(programs[0].interface.inputs)
-        vertices = {name: array for name, array in self.attributes.items() if find_attribute(inputs, name)}
         self.pixels[...] = 0
-        depth = np.ones(self.pixels.shape[:2], np.float32)
+        size = self.pixels.shape[:2]
         renderer.draw(
             args,
             self.pixels,
-            vertices=vertices or None,
+            vertices=self._vertices_for(programs[0]) or None,
             count=self.count,
             groups=self.groups,
-            depth=depth,
+            depth=np.ones(size, np.float32),
+            stencil=np.full(size, stencil_value, np.uint8) if stencil else None,
+            viewport=viewports or None,
+            scissor=scissors or None,
             device=device,
         )
 
-    def _check_patches(self, programs: Sequence[Program]) -> None:
+    def _vertices_for(self, program: al.Program) -> dict[str, NDArray[Any]]:
+        """A file may have attributes that the shader lacks."""
+        inputs = {row.name for port in program.interface.inputs for row in port.single_rows}
+        return {
+            name: each for name, each in self.attributes.items() if inputs & {name, name.upper(), f"{name.upper()}0"}
+        }
+
+    def _check_patches(self, programs: Sequence[al.Program]) -> None:
         hull = next((program.interface.primitives for program in programs if program.stage == "hull"), None)
         if (node := self.patch_points) and (hull is None or node.integer() != hull.vertices_in):
             found = f"takes patches of {hull.vertices_in}; give that" if hull else "is missing; add one"
@@ -76,7 +81,7 @@ def read_drawing(pipeline: Record, buffers: Mapping[str, Buffer], groups: Size |
     """`groups` is given if the pipeline has a mesh shader, and `count` if it says how many vertices to draw."""
     record = pipeline["Bindings"].record((*_KEYS, *_TARGET_KEYS) if groups is None else _TARGET_KEYS)
     target = record["RenderTarget"].choice(buffers, "buffer")
-    output = target, _pixels(target), frame.read_frame(record, pipeline.fields.get("StencilState"))
+    output = target, _pixels(target), read_frame(record, pipeline.fields.get("StencilState"))
     if groups is not None:
         return Drawing({}, None, None, *output, groups=groups)
     attributes: dict[str, NDArray[Any]] = {}

@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from anylane import Sampler
 from anylane.errors import LaunchError, UnsupportedError
 from anylane.ir import Kind, Shape, Slot
 from anylane.pipeline.buffers import Buffer
 from anylane.pipeline.document import Node, Record
 from anylane.pipeline.scenes import Scenes
-from anylane.runtime.textures import Sampler
 
 
 class View(NamedTuple):

@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from anylane import Library, Program, load
 from anylane.api.files import PathLike, file_label
 from anylane.api.graph import refuse_recording
 from anylane.api.graphics.topology import ORDER
 from anylane.api.graphics.tracing import trace_rays
-from anylane.api.library import Library, load
-from anylane.api.program import Program
 from anylane.errors import CheckError, Finding, InputError, LaunchError
 from anylane.pipeline.binding import bind
 from anylane.pipeline.description import Pipeline, Shader, read_pipeline

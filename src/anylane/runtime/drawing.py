@@ -2,120 +2,107 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
+import numpy as np
+
+from anylane.errors import LaunchError
 from anylane.ir import Module, Port, Size
+from anylane.runtime.arrays import Buffer
 from anylane.runtime.commands import Arguments, Move, moved
+from anylane.runtime.render_state import DynamicState, RenderState
 from anylane.runtime.textures import Extent, Image
 
-
-class Viewport(NamedTuple):
-    """In pixels from the top left corner."""
-
-    x: float
-    y: float
-    width: float
-    height: float
-    min_depth: float
-    max_depth: float
-    scissor: tuple[int, int, int, int]
-    """The x, y, width and height of what may be drawn on."""
+MOST_ELEMENTS = 2**31 - 1
+RESTART = 2**32 - 1
+"""The index that ends a strip."""
 
 
-class StencilTest(NamedTuple):
-    """Compares the fragment's reference, which is 0 unless the shader gives one, with a value that never changes."""
+class Attribute(NamedTuple):
+    """One row of the inputs of a vertex shader."""
 
-    compare: str
-    value: int
+    port: Port
+    values: Buffer
+    """Numbers of any dtype: 1 to 4 for every vertex, or instance, that the draw can ask for."""
+    per_instance: bool
 
 
-class Frame(NamedTuple):
-    """What only a pipeline file can ask of a draw."""
+class Indices(NamedTuple):
+    values: Buffer
+    """Integers of any dtype and shape."""
+    vertices: int | None
+    """How many they may choose from, unless they are `uint32` and known to keep to that."""
 
-    samples: int = 1
-    """With several, the targets start as zeros, and end with the mean of each pixel's samples."""
-    viewports: tuple[Viewport, ...] = ()
-    """If there are none, one covers the targets."""
-    stencil: StencilTest | None = None
+
+class Geometry(NamedTuple):
+    count: int
+    """Of vertices, or of indices."""
+    instances: int = 1
+    base_vertex: int = 0
+    base_instance: int = 0
+    attributes: Sequence[Attribute] = ()
+    indices: Indices | None = None
+    groups: Size | None = None
+    """Of the amplification or mesh shader, if the draw starts with one. The other fields then mean nothing."""
+
+    def moved(self, move: Move) -> Self:
+        return self._replace(
+            attributes=[each._replace(values=move(each.values, False)) for each in self.attributes],
+            indices=self.indices and self.indices._replace(values=move(self.indices.values, False)),
+        )
+
+
+class Targets(NamedTuple):
+    """Two-dimensional, with one level and one size. Each has the draw's samples, or one that stands for them all."""
+
+    colors: Sequence[Image]
+    """An output without a target is dropped; a target without one stays as it is."""
+    depth: Image | None = None
+    stencil: Image | None = None
+    resolves: Sequence[Image | None] = ()
+    """Where the mean of each colour's samples goes afterwards."""
 
     @property
-    def has_own_depths(self) -> bool:
-        """Whether they start as ones and stay in the device, since an array cannot stand for them."""
-        return self.samples > 1 or self.stencil is not None
+    def extent(self) -> Extent:
+        return next(each for each in (*self.colors, self.depth, self.stencil) if each).extent
 
-
-PLAIN_FRAME = Frame()
-
-
-class RenderState(NamedTuple):
-    """The fixed functions, under WebGPU's names."""
-
-    topology: str
-    cull: str
-    front_face: str
-    """As a triangle winds in the picture."""
-    depth_compare: str
-    blend: tuple[str, str] | None
-    """The factors of the source and of the destination, which are added, for every channel of every target."""
-
-
-class VertexBuffer(NamedTuple):
-    """Rows of 32-bit scalars. It has a row for every vertex, or instance, that the draw can ask for."""
-
-    data: bytes
-    stride: int
-    per_instance: bool
-    attributes: tuple[tuple[Port, int], ...]
-    """Inputs of one row each, which have the type that is stored, with their offsets."""
+    def moved(self, move: Callable[[Image, bool], Image], state: RenderState) -> Targets:
+        return Targets(
+            [move(each, True) for each in self.colors],
+            self.depth and move(self.depth, state.depth_write),
+            self.stencil and move(self.stencil, state.stencil.writes),
+            [each and move(each, True) for each in self.resolves],
+        )
 
 
 @dataclass(frozen=True)
 class Draw:
-    """One draw over the whole of its targets. They start with what their arrays hold, and have one size."""
+    """It paints over what its targets hold. What it only reads, it reads as it was before."""
 
     pipeline: Drawing
     arguments: Sequence[Arguments]
     written: Sequence[frozenset[str]]
     """For each stage. Two stages may mean different things by one slot."""
-    targets: Sequence[Image]
-    """Two-dimensional, with one level. An output without a target is dropped; a target without one stays as it is."""
-    depth: Image | None
-    vertex_buffers: Sequence[VertexBuffer]
-    indices: bytes | None
-    count: int
-    """Of vertices, or of indices."""
-    instances: int
-    base_vertex: int
-    base_instance: int
-    groups: Size | None = None
-    """Of the amplification or mesh shader, if the draw starts with one. The fields for vertices then mean nothing."""
-    frame: Frame = PLAIN_FRAME
-
-    @property
-    def extent(self) -> Extent:
-        return (self.depth or self.targets[0]).extent
-
-    @property
-    def viewports(self) -> tuple[Viewport, ...]:
-        width, height = self.extent[:2]
-        return self.frame.viewports or (Viewport(0, 0, width, height, 0, 1, (0, 0, width, height)),)
+    geometry: Geometry
+    targets: Targets
+    state: RenderState
+    dynamic: DynamicState
 
     @property
     def facts(self) -> dict[str, tuple[int, ...]]:
         """The hidden parameters."""
-        facts = {
-            "base_vertex": self.base_vertex,
-            "base_instance": self.base_instance,
-            "sample_count": self.frame.samples,
+        return {
+            "base_vertex": (self.geometry.base_vertex,),
+            "base_instance": (self.geometry.base_instance,),
+            "sample_count": (self.state.samples,),
         }
-        return {kind: (value,) for kind, value in facts.items()}
 
     def moved(self, move: Move) -> Self:
         arguments = [moved(*stage, move) for stage in zip(self.arguments, self.written, strict=True)]
-        targets = [move(target, True) for target in self.targets]
-        return replace(self, arguments=arguments, targets=targets, depth=self.depth and move(self.depth, True))
+        targets = self.targets.moved(move, self.state)
+        return replace(self, arguments=arguments, geometry=self.geometry.moved(move), targets=targets)
 
 
 class Drawing(Protocol):
@@ -127,5 +114,19 @@ class Drawing(Protocol):
 class Rasteriser(Protocol):
     """A `Device` that can draw."""
 
-    def prepare_drawing(self, stages: Sequence[Module], state: RenderState, fast_math: bool) -> Drawing:
+    def prepare_drawing(self, stages: Sequence[Module], topology: str, fast_math: bool) -> Drawing:
         """The stages are in the pipeline's order. Each one's outputs have the places of the next one's inputs."""
+
+
+def restart_of(dtype: np.dtype[Any]) -> int | None:
+    """The value that ends a strip in indices of this dtype."""
+    return 0xFFFF if (dtype.kind, dtype.itemsize) == ("u", 2) else RESTART if np.iinfo(dtype).max >= RESTART else None
+
+
+def is_normalised(dtype: np.dtype[Any], port: Port) -> bool:
+    """As in a texture, integers of 8 and 16 bits are if the shader reads floats."""
+    return dtype.kind != "f" and dtype.itemsize <= 2 and port.type.is_float
+
+
+def stray_index(vertices: int) -> LaunchError:
+    return LaunchError(f"a draw has an index outside 0 to {vertices - 1}, and took 0 for it; give it more vertices")

@@ -79,14 +79,14 @@ class Bindings:
             filled[binding] = [self._element(binding, resource, each, writes) for each in elements]
         return filled
 
-    def _element(self, binding: Binding, resource: Resource | None, element: Element, writes: bool) -> object:
+    def _element(self, binding: Binding, resource: Resource | None, element: Any, writes: bool) -> object:
         entry = binding.entry
         if isinstance(entry, BufferEntry):
             is_hole = element is None and resource and resource.is_array and binding.element is None
             return None if is_hole else self._buffer(binding.name, entry, element, writes)
         if isinstance(entry, TextureEntry | StorageTextureEntry):
-            assert isinstance(element, Image) and resource and resource.shape
-            return self.image(element, resource.shape, writes)
+            assert isinstance(element, Image | ImageView) and resource and resource.shape
+            return self.image(element, resource.shape, writes) if isinstance(element, Image) else element
         if isinstance(element, Image):
             self.window(element.span, writes)
         return element
@@ -96,10 +96,16 @@ class Bindings:
         self.uses.append(Use(memory, buffer.offset, buffer.offset + buffer.size, writes))
         return Window(memory, buffer.offset, buffer.size)
 
-    def image(self, image: Image, shape: Shape, writes: bool) -> ImageView:
+    def image(self, image: Image, shape: Shape, writes: bool, is_attachment: bool = False) -> ImageView:
         memory = self._memory_of(image.levels[0])
-        view = memory.view_of(image, shape)
-        self.uses += [Use(memory, level.start, level.end, writes, level) for level in view.levels]
+        return self._used(memory, memory.view_of(image, shape), writes, is_attachment)
+
+    def aspect(self, image: Image, partner: Image, writes: bool) -> ImageView:
+        memory = self._memory_of(image.levels[0])
+        return self._used(memory, memory.aspect_of(image, partner), writes, True)
+
+    def _used(self, memory: GpuMemory, view: ImageView, writes: bool, is_attachment: bool) -> ImageView:
+        self.uses += [Use(memory, level.start, level.end, writes, level, is_attachment) for level in view.levels]
         return view
 
     def _memory_of(self, buffer: Buffer) -> GpuMemory:

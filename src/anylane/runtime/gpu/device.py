@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 from anylane.backends.driver_faults import Fault
 from anylane.backends.launch import Launch as Situation
@@ -24,6 +24,8 @@ from anylane.runtime.textures import Image, Sampler
 if TYPE_CHECKING:
     from anylane.runtime.gpu.schedule import GpuSchedule
 
+T = TypeVar("T")
+
 
 class Limits(NamedTuple):
     most_groups: Size
@@ -36,6 +38,8 @@ class Limits(NamedTuple):
     tracks_whole_buffers: bool
     """Whether one command may not use one buffer in two ways if it writes it, however far apart the parts are."""
     has_texel_buffers: bool
+    stride_alignment: int = 1
+    """Of vertex buffers."""
 
 
 class GpuDevice(ABC):
@@ -67,6 +71,16 @@ class GpuDevice(ABC):
     @cached_property
     def indirect_guard(self) -> Shader:
         return self.load(guard_code(), False, False)
+
+    def own(self, make: Callable[..., T], *kind: Hashable) -> T:
+        """`make(self, *kind)`, which is made once."""
+        if (key := (make, *kind)) not in self._own:
+            self._own[key] = make(self, *kind)
+        return cast(T, self._own[key])
+
+    @cached_property
+    def _own(self) -> dict[Hashable, object]:
+        return {}
 
     @abstractmethod
     def session(self) -> AbstractContextManager[object]:

@@ -6,17 +6,19 @@ a cache of those bytes, level by level. Texels move only when one command needs 
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from anylane.ir import Shape
-from anylane.ir.formats import Format
+from anylane.ir.formats import FLOAT_DEPTHS, Format
 from anylane.ir.interface import FACES
 from anylane.runtime.textures import Extent, Image
 
 if TYPE_CHECKING:
     from anylane.runtime.gpu.memory import GpuMemory
+
+DEPTHS_AND_STENCIL = "depth32float-stencil8"
 
 
 class ImageKind(NamedTuple):
@@ -25,6 +27,16 @@ class ImageKind(NamedTuple):
     format: Format
     shape: Shape
     extent: Extent
+    has_stencil: bool = False
+    """Then the image is `DEPTHS_AND_STENCIL`, and `format` says which of its two aspects this is."""
+
+    @property
+    def is_stencil(self) -> bool:
+        return self.has_stencil and not self.format.is_depth
+
+    @property
+    def format_name(self) -> str:
+        return DEPTHS_AND_STENCIL if self.has_stencil else self.format.name
 
     @staticmethod
     def of(image: Image, shape: Shape) -> ImageKind:
@@ -46,6 +58,15 @@ class Level:
     def __init__(self, handle: Any, kind: ImageKind, number: int, start: int, end: int) -> None:
         self.handle, self.kind, self.number, self.start, self.end = handle, kind, number, start, end
         self.state = State.STALE
+        self.pairing: Pairing | None = None
+
+
+class Pairing(NamedTuple):
+    """What ties one aspect of an image to the other, which may stand for another memory."""
+
+    key: Hashable
+    partner: Callable[[], GpuMemory | None]
+    """A weak reference."""
 
 
 class ImageView(NamedTuple):
@@ -70,12 +91,19 @@ class Use(NamedTuple):
     end: int
     writes: bool
     level: Level | None = None
+    is_attachment: bool = False
 
 
 class Transfer(NamedTuple):
     memory: GpuMemory
     level: Level
     to_image: bool
+    is_attachment: bool = False
+
+    @property
+    def needs_shader(self) -> bool:
+        kind = self.level.kind
+        return kind.extent.samples > 1 or (self.is_attachment and kind.format == FLOAT_DEPTHS)
 
 
 def transfers_for(uses: Sequence[Use], states: dict[Level, State]) -> Iterator[Transfer]:
@@ -87,7 +115,7 @@ def transfers_for(uses: Sequence[Use], states: dict[Level, State]) -> Iterator[T
                 yield Transfer(use.memory, other, False)
             if use.level:
                 states[use.level] = State.CURRENT
-                yield Transfer(use.memory, use.level, True)
+                yield Transfer(use.memory, use.level, True, use.is_attachment)
     for use in (each for each in uses if each.writes):
         states.update(dict.fromkeys(_rivals(use), State.STALE))
         if use.level:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import threading
+import weakref
 from abc import abstractmethod
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from anylane.errors import DeviceError
 from anylane.ir import Shape
 from anylane.ir.interface import FACES
 from anylane.ir.sizes import round_up
-from anylane.runtime.gpu.images import ImageKind, ImageView, Level, Use
+from anylane.runtime.gpu.images import ImageKind, ImageView, Level, Pairing, State, Use
 from anylane.runtime.memory import Bytes, Memory
 from anylane.runtime.textures import Image
 
@@ -86,6 +87,24 @@ class GpuMemory(Memory):
             self._images[kind, spans] = [Level(handle, kind, number, *span) for number, span in enumerate(spans)]
             self.levels += self._images[kind, spans]
         return ImageView(self._images[kind, spans][first_level : first_level + count], first_layer, layers)
+
+    def aspect_of(self, image: Image, partner: Image) -> ImageView:
+        """The depths or the stencil values of an image that has both. The two may be one, if it has no depths."""
+        other = cast(GpuMemory, partner.levels[0].memory)
+        key = frozenset((each.levels[0].start, each.format, each.extent) for each in (image, partner))
+        kind, span = ImageKind(image.format, Shape.D2, image.extent, has_stencil=True), image.levels[0]
+        known = [each for each in (*self.levels, *other.levels) if each.pairing and each.pairing.key == key]
+        if (level := next((each for each in known if each.kind == kind), None)) is None:
+            handle = known[0].handle if known else self._owner.create_image(kind)
+            level = Level(handle, kind, 0, span.offset, span.offset + span.size)
+            level.pairing = Pairing(key, weakref.ref(other))
+            self.levels = [*filter(_is_needed, self.levels), level]
+        return ImageView([level], 0, 1)
+
+
+def _is_needed(level: Level) -> bool:
+    """Else a depth buffer would gain an image for each stencil that it has ever been drawn with."""
+    return level.pairing is None or level.pairing.partner() is not None or level.state is State.AHEAD
 
 
 class Window(NamedTuple):

@@ -195,7 +195,11 @@ class GpuSchedule(ABC):
 
     def _transfer(self, transfer: Transfer) -> list[Step]:
         """Rows that lie where the device cannot copy them from pass through memory where they are padded."""
-        memory, level, to_image = transfer
+        memory, level, to_image, _ = transfer
+        if transfer.needs_shader:
+            from anylane.runtime.gpu.drawing.transfers import steps_of_transfer
+
+            return [*[Step(self._discard(level), ())] * to_image, *steps_of_transfer(transfer, self)]
         texel, size = level.kind.format.size, level.end - level.start
         row = level.kind.extent.at(level.number).width * texel
         pitch = round_up(row, self.device.limits.row_alignment)
@@ -217,6 +221,10 @@ class GpuSchedule(ABC):
 
     @abstractmethod
     def _copy_texels(self, level: Level, rows: Window, pitch: int, to_image: bool) -> Encode: ...
+
+    def _discard(self, level: Level) -> Encode | None:
+        """Make ready a level that a shader is about to fill."""
+        return None
 
     @abstractmethod
     def _encode(self, steps: Sequence[Encode]) -> Any:

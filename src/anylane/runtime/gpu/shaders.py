@@ -20,6 +20,7 @@ from anylane.runtime.cache import MOST_KEPT
 from anylane.runtime.code import Code, Summary
 from anylane.runtime.commands import Arguments, Executable
 from anylane.runtime.gpu import loop_limit
+from anylane.runtime.gpu.images import ImageView
 from anylane.runtime.gpu.windows import frame
 from anylane.runtime.software_textures import TextureKinds, as_buffers
 from anylane.runtime.textures import Image
@@ -59,6 +60,8 @@ class Shader(Executable):
         resources = self.code.summary.interface.resources
         kinds = TextureKinds.of(resources, arguments)
         with loop_limit.explaining(self.watched.summary):
+            if kinds.textures and (formats := _formats_of_views(arguments)):
+                return self._compiled(self.watched, arguments, situation, formats)
             if any(kinds) and native:
                 with suppress(UnsupportedError):
                     if stage := self._native_stage(kinds, arguments, situation):
@@ -109,6 +112,12 @@ def _filter_in_code(pairs: Any, module: Module) -> Module:
     from anylane.runtime.gpu.native_sampling import filter_in_code
 
     return filter_in_code(module, pairs)
+
+
+def _formats_of_views(arguments: Mapping[str, Sequence[object]]) -> dict[str, str]:
+    """A kernel that moves texels is given the device's image itself."""
+    views = ((name, each) for name, elements in arguments.items() for each in elements[:1])
+    return {name: each.kind.format.name for name, each in views if isinstance(each, ImageView)}
 
 
 def _native_formats(device: GpuDevice, summary: Summary, arguments: Arguments) -> dict[str, str]:

@@ -59,6 +59,8 @@ _FOR_RAYS = "VK_KHR_deferred_host_operations", "VK_KHR_spirv_1_4"
 _MAJOR_SHIFT = 22
 _FOR_DRAWING = "fullDrawIndexUint32"
 ANISOTROPY = "samplerAnisotropy"
+INDEPENDENT_BLEND = "independentBlend"
+BIAS_CLAMP = "depthBiasClamp"
 
 
 class Capabilities:
@@ -68,7 +70,7 @@ class Capabilities:
             advice = suggest(unknown[0], sorted(USABLE_FEATURES))
             raise DeviceError(f"$ANYLANE_VULKAN_WITHOUT names {unknown[0]!r}, which anylane never uses; {advice}")
         self._physical = physical
-        self._wanted = {*USABLE_FEATURES, _FOR_DRAWING, ANISOTROPY}.difference(without)
+        self._wanted = {*USABLE_FEATURES, _FOR_DRAWING, ANISOTROPY, INDEPENDENT_BLEND, BIAS_CLAMP}.difference(without)
         if ROBUST_BUFFERS in without:
             self._wanted.discard(ZEROED_BUFFERS)
         listed = vk.get_all("VkExtensionProperties", vk.enumerateDeviceExtensionProperties, physical, None)

@@ -22,11 +22,12 @@ from anylane.runtime.vulkan import formats, vk
 from anylane.runtime.vulkan.gpu import Gpu, Settings, current_gpu
 from anylane.runtime.vulkan.images import DeviceImage
 from anylane.runtime.vulkan.memory import VulkanMemory
+from anylane.runtime.vulkan.portability import STRIDE_ALIGNMENT
 from anylane.runtime.vulkan.schedule import VulkanSchedule
 from anylane.runtime.vulkan.shader import STAGE_BITS, Compiled
 
 if TYPE_CHECKING:
-    from anylane.runtime.drawing import Drawing, RenderState
+    from anylane.runtime.drawing import Drawing
     from anylane.runtime.rays import Trace, Tracing
 
 
@@ -40,7 +41,8 @@ class VulkanDevice(GpuDevice):
         self.description, self.faults = vk.text(offers.properties.deviceName), offers.faults
         x, y, z = (offers.limits[f"maxComputeWorkGroupCount[{axis}]"] for axis in range(3))
         alignment = max(offers.limits[f"min{use}BufferOffsetAlignment"] for use in ("Storage", "Uniform"))
-        self.limits = Limits((x, y, z), offers.limits["maxStorageBufferRange"], alignment, 1, 1, False, True)
+        stride = offers.limits.get(STRIDE_ALIGNMENT, 1)
+        self.limits = Limits((x, y, z), offers.limits["maxStorageBufferRange"], alignment, 1, 1, False, True, stride)
         features = [sorted(offers.features_in(stage)) for stage in STAGE_BITS.values()]
         subgroups = offers.subgroup_sizes, offers.most_subgroups
         self.fingerprint = digest(features, sorted(offers.limits.items()), subgroups, sorted(map(repr, self.faults)))
@@ -92,10 +94,10 @@ class VulkanDevice(GpuDevice):
     def compile(self, output: Output, summary: Summary) -> Compiled:
         return Compiled(self._gpu, summary.interface, output)
 
-    def prepare_drawing(self, stages: Sequence[Module], state: RenderState, fast_math: bool) -> Drawing:
+    def prepare_drawing(self, stages: Sequence[Module], topology: str, fast_math: bool) -> Drawing:
         from anylane.runtime.vulkan.drawing import VulkanDrawing
 
-        return VulkanDrawing(self, stages, state, fast_math)
+        return VulkanDrawing(self, stages, fast_math)
 
     def prepare_tracing(self, shaders: Sequence[Module], trace: Trace) -> Tracing:
         from anylane.runtime.vulkan.tracing import VulkanTracing

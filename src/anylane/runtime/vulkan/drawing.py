@@ -1,78 +1,74 @@
-"""The step of a draw."""
+"""The pass of a draw."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import astuple
 from functools import cache, lru_cache, partial
 from math import prod
 
-import numpy as np
-
 from anylane.backends.launch import Launch as Situation
 from anylane.errors import UnsupportedError
-from anylane.ir import Module, Shape, Size, SystemValue
-from anylane.ir.sizes import round_up
+from anylane.ir import Module, Size, SystemValue
 from anylane.passes.graphics.link import without_routing
-from anylane.passes.graphics.render_targets import keep_targets, written_targets
+from anylane.passes.graphics.render_targets import keep_targets
 from anylane.runtime.cache import MOST_KEPT
 from anylane.runtime.code import Code
-from anylane.runtime.drawing import Draw, RenderState, VertexBuffer, Viewport
+from anylane.runtime.drawing import Draw, Geometry
+from anylane.runtime.gpu.bindings import Bindings
 from anylane.runtime.gpu.device import GpuDevice
-from anylane.runtime.gpu.schedule import Step
+from anylane.runtime.gpu.drawing.painter import Painter, Pass
+from anylane.runtime.gpu.schedule import Encode
 from anylane.runtime.gpu.shaders import Shader
+from anylane.runtime.render_state import DynamicState
 from anylane.runtime.vulkan import vk
-from anylane.runtime.vulkan.attachments import Attachments, beginning_of_pass
+from anylane.runtime.vulkan.attachments import PassFormats, beginning_of_pass, check_targets
 from anylane.runtime.vulkan.commands import Commands
 from anylane.runtime.vulkan.gpu import Gpu
-from anylane.runtime.vulkan.graphics_pipeline import GraphicsPipeline, VertexLayout
-from anylane.runtime.vulkan.portability import STRIDE_ALIGNMENT
+from anylane.runtime.vulkan.graphics_pipeline import GraphicsPipeline
 from anylane.runtime.vulkan.schedule import VulkanSchedule
 
 
-class VulkanDrawing:
-    def __init__(self, device: GpuDevice, stages: Sequence[Module], state: RenderState, fast_math: bool) -> None:
-        self._state = state
+class VulkanDrawing(Painter):
+    def __init__(self, device: GpuDevice, stages: Sequence[Module], fast_math: bool) -> None:
+        super().__init__(stages)
+        self._first_stage = stages[0].interface.stage
         self._shaders = cache(partial(_fit_to_frame, device, stages, fast_math))
-        self._targets = written_targets(stages[-1])
         self._pipeline = lru_cache(MOST_KEPT)(GraphicsPipeline)
 
-    def steps_of(self, draw: Draw, schedule: VulkanSchedule) -> list[Step]:
-        gpu, extent, bindings = schedule.gpu, draw.extent, schedule.bindings()
+    def check(self, draw: Draw, schedule: VulkanSchedule) -> None:
+        gpu = schedule.gpu
         if not gpu.can_draw:
             raise UnsupportedError("this Vulkan device cannot draw; choose another with $ANYLANE_VULKAN_DEVICE")
-        gpu.offers.check_limit("maxFramebufferWidth", extent.width)
-        gpu.offers.check_limit("maxFramebufferHeight", extent.height)
-        colors = tuple(image.format if number in self._targets else None for number, image in enumerate(draw.targets))
-        attachments = Attachments(colors, draw.depth is not None, draw.frame)
-        buffers = [_with_aligned_rows(gpu, each) for each in draw.vertex_buffers]
-        layouts = tuple(VertexLayout(each.stride, each.per_instance, each.attributes) for each in buffers)
-        shaders = self._shaders(len(colors), len(draw.viewports))
-        stages = schedule.stages(shaders, draw.arguments, lambda earlier: Situation(group=len(earlier)))
-        pipeline = self._pipeline(tuple(stage.compiled for stage in stages), self._state, layouts, attachments)
-        if draw.groups is not None:
-            _check_groups(gpu, stages[0].layout.stage, draw.groups)
+        check_targets(gpu, draw)
+        for viewport, _ in draw.dynamic.viewports:
+            _check_viewport(gpu, *astuple(viewport)[:4])
+        if draw.geometry.groups is not None:
+            _check_groups(gpu, self._first_stage, draw.geometry.groups)
 
+    def encoder(self, draw: Draw, ready: Pass, bindings: Bindings, schedule: VulkanSchedule) -> Encode:
+        gpu, (attachments, layouts, vertices, indices) = schedule.gpu, ready
+        viewports = len(draw.dynamic.viewports)
+        shaders = self._shaders(len(attachments.colors), viewports)
+        stages = schedule.stages(shaders, draw.arguments, lambda earlier: Situation(group=len(earlier)))
+        compiled = tuple(stage.compiled for stage in stages)
+        pipeline = self._pipeline(compiled, draw.state, layouts, PassFormats.of(attachments), viewports)
         filled = [bindings.fill(stage, draw.facts) for stage in stages]
         bind = schedule.descriptors.binder(pipeline, vk.PIPELINE_BIND_POINT_GRAPHICS, stages, filled)
-        images = [image for image, format in zip(draw.targets, colors, strict=True) if format]
-        images += [draw.depth] if draw.depth and attachments.copies_depth else []
-        views = [bindings.image(image, Shape.D2, True) for image in images]
-        begin = beginning_of_pass(gpu, schedule.owner, pipeline.render_pass, attachments, views, extent)
-        vertices = [schedule.constants.add(each.data) for each in buffers]
-        indices = draw.indices and schedule.constants.add(draw.indices)
+        begin = beginning_of_pass(gpu, schedule.owner, pipeline.render_pass, attachments)
 
-        def encode(commands: Commands) -> None:
+        def encode(commands: Commands, held: object = attachments) -> None:
             bind(commands)
             for number, window in enumerate(vertices):
                 vk.cmdBindVertexBuffers(commands.handle, number, 1, [window.memory.handle], [window.offset])
             if indices:
                 vk.cmdBindIndexBuffer(commands.handle, indices.memory.handle, indices.offset, vk.INDEX_TYPE_UINT32)
             vk.cmdBeginRenderPass(commands.handle, begin, vk.SUBPASS_CONTENTS_INLINE)
-            _set_viewports(commands, draw.viewports, pipeline.viewport_count)
-            _send(gpu, commands, draw)
+            _set_state(commands, draw.dynamic, pipeline.viewport_count)
+            _send(gpu, commands, draw.geometry)
             vk.cmdEndRenderPass(commands.handle)
 
-        return schedule.step(bindings, encode)
+        return encode
 
 
 def _fit_to_frame(
@@ -84,6 +80,12 @@ def _fit_to_frame(
     return [device.load(Code.of(module), False, fast_math) for module in modules]
 
 
+def _check_viewport(gpu: Gpu, x: float, y: float, width: float, height: float) -> None:
+    for axis, (start, side) in enumerate(((x, width), (y, height))):
+        gpu.offers.check_limit(f"maxViewportDimensions[{axis}]", side)
+        gpu.offers.check_limit("viewportBoundsRange[1]", max(-start, start + side))
+
+
 def _check_groups(gpu: Gpu, stage: str, groups: Size) -> None:
     kind = "Mesh" if stage == "mesh" else "Task"
     for axis, count in enumerate(groups):
@@ -91,28 +93,23 @@ def _check_groups(gpu: Gpu, stage: str, groups: Size) -> None:
     gpu.offers.check_limit(f"max{kind}WorkGroupTotalCount", prod(groups))
 
 
-def _with_aligned_rows(gpu: Gpu, buffer: VertexBuffer) -> VertexBuffer:
-    if (stride := round_up(buffer.stride, gpu.offers.limits.get(STRIDE_ALIGNMENT, 1))) == buffer.stride:
-        return buffer
-    rows = np.pad(
-        np.frombuffer(buffer.data, np.uint8).reshape(-1, buffer.stride), ((0, 0), (0, stride - buffer.stride))
-    )
-    return buffer._replace(data=rows.tobytes(), stride=stride)
-
-
-def _set_viewports(commands: Commands, given: Sequence[Viewport], count: int) -> None:
-    for number in range(count):
-        x, y, width, height, near, far, scissor = given[number if number < len(given) else 0]
+def _set_state(commands: Commands, state: DynamicState, viewports: int) -> None:
+    for number in range(viewports):
+        viewport, scissor = state.viewports[number if number < len(state.viewports) else 0]
+        x, y, width, height, near, far = astuple(viewport)
         # The IR's y points up.
         flipped = vk.Viewport(x=x, y=y + height, width=width, height=-height, minDepth=near, maxDepth=far)
         vk.cmdSetViewport(commands.handle, number, 1, flipped)
         vk.cmdSetScissor(commands.handle, number, 1, vk.Rect2D(offset=scissor[:2], extent=scissor[2:]))
+    vk.cmdSetStencilReference(commands.handle, vk.STENCIL_FACE_FRONT_AND_BACK, state.stencil_reference)
+    vk.cmdSetBlendConstants(commands.handle, state.blend_constant)
 
 
-def _send(gpu: Gpu, commands: Commands, draw: Draw) -> None:
-    if draw.groups is not None:
-        vk.extension(gpu.instance, "CmdDrawMeshTasksEXT")(commands.handle, *draw.groups)
-    elif draw.indices is None:
-        vk.cmdDraw(commands.handle, draw.count, draw.instances, draw.base_vertex, draw.base_instance)
+def _send(gpu: Gpu, commands: Commands, geometry: Geometry) -> None:
+    count, instances, base_vertex, base_instance, _, indices, groups = geometry
+    if groups is not None:
+        vk.extension(gpu.instance, "CmdDrawMeshTasksEXT")(commands.handle, *groups)
+    elif indices is None:
+        vk.cmdDraw(commands.handle, count, instances, base_vertex, base_instance)
     else:
-        vk.cmdDrawIndexed(commands.handle, draw.count, draw.instances, 0, draw.base_vertex, draw.base_instance)
+        vk.cmdDrawIndexed(commands.handle, count, instances, 0, base_vertex, base_instance)

@@ -50,6 +50,10 @@ def vulkan_format(format: Format) -> int:
     return int(getattr(vk, "FORMAT_" + _IRREGULAR.get(format.name, f"{channels}_{encoding}")))
 
 
+def format_of_image(kind: ImageKind) -> int:
+    return int(vk.FORMAT_D32_SFLOAT_S8_UINT) if kind.has_stencil else vulkan_format(kind.format)
+
+
 def lacks_sampler(gpu: Gpu, sampler: Sampler, lookups: Sequence[Inst]) -> bool:
     from anylane.backends.spirv.texture_rules import beyond_vulkan
 
@@ -65,19 +69,21 @@ def lacks_sampler(gpu: Gpu, sampler: Sampler, lookups: Sequence[Inst]) -> bool:
     )
 
 
-def features_of(gpu: Gpu, format: Format) -> Any:
-    return vk.get("VkFormatProperties", vk.getPhysicalDeviceFormatProperties, gpu.physical, vulkan_format(format))
+def features_of(gpu: Gpu, format: Format | ImageKind) -> Any:
+    number = format_of_image(format) if isinstance(format, ImageKind) else vulkan_format(format)
+    return vk.get("VkFormatProperties", vk.getPhysicalDeviceFormatProperties, gpu.physical, number)
 
 
 def image_fields(gpu: Gpu, kind: ImageKind) -> dict[str, int]:
     """The fields of a VkImageCreateInfo that decide whether the device has such images, in the order that it asks."""
-    offered, (width, height, _, layers, *_) = features_of(gpu, kind.format).optimalTilingFeatures, kind.extent
+    offered, (width, height, _, layers, *_) = features_of(gpu, kind).optimalTilingFeatures, kind.extent
     is_flat = kind.shape is Shape.D2
-    uses = [*_BINDING_USES, *(_DRAWING_USES if is_flat and gpu.can_draw else ())]
+    uses = [*_BINDING_USES[: 1 if kind.extent.samples > 1 else None]]  # Storing to samples takes a feature.
+    uses += _DRAWING_USES if is_flat and gpu.can_draw else ()
     usage = sum(usage for feature, usage in uses if offered & feature)
     may_be_cube = is_flat and width == height <= gpu.offers.limits["maxImageDimensionCube"] and not layers % FACES
     return {
-        "format": vulkan_format(kind.format),
+        "format": format_of_image(kind),
         "imageType": getattr(vk, f"IMAGE_TYPE_{kind.shape.upper()}"),
         "tiling": vk.IMAGE_TILING_OPTIMAL,
         "usage": usage | vk.IMAGE_USAGE_TRANSFER_SRC_BIT | vk.IMAGE_USAGE_TRANSFER_DST_BIT,
@@ -121,9 +127,8 @@ def can_create(gpu: Gpu, kind: ImageKind) -> bool:
     except vk.Failure:
         return False
     sides = most.maxExtent
-    return all(
-        map(operator.le, kind.extent, (sides.width, sides.height, sides.depth, most.maxArrayLayers, most.maxMipLevels))
-    )
+    largest = sides.width, sides.height, sides.depth, most.maxArrayLayers, most.maxMipLevels
+    return all(map(operator.le, kind.extent, largest)) and bool(most.sampleCounts & kind.extent.samples)
 
 
 def _is_exact(format: Format, resource: Resource, atomic: bool) -> bool:

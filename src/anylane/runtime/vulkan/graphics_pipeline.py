@@ -4,46 +4,45 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from typing import Any
 
-from anylane.ir import Port
+from anylane.errors import UnsupportedError
 from anylane.ir.ports import Primitives
 from anylane.ir.sampler import Compare
-from anylane.runtime.drawing import RenderState, StencilTest
+from anylane.runtime.gpu.drawing.vertices import VertexLayout
+from anylane.runtime.render_state import Blend, Merge, RenderState, Stencil, StencilState
 from anylane.runtime.vulkan import vk
-from anylane.runtime.vulkan.attachments import Attachments, check_attachments, create_render_pass
+from anylane.runtime.vulkan.attachments import PassFormats, create_render_pass
+from anylane.runtime.vulkan.capabilities import BIAS_CLAMP, INDEPENDENT_BLEND
 from anylane.runtime.vulkan.descriptors import PipelineLayout
 from anylane.runtime.vulkan.gpu import Gpu
 from anylane.runtime.vulkan.images import COMPARISONS
 from anylane.runtime.vulkan.shader import Compiled
 
-_ALL_CHANNELS = 0xF
+_DYNAMIC = "viewport", "scissor", "stencil-reference", "blend-constants"
 _ENCODINGS = {"float32": "SFLOAT", "int32": "SINT", "uint32": "UINT"}
 _FRONT_FACES = {"cw": vk.FRONT_FACE_CLOCKWISE, "ccw": vk.FRONT_FACE_COUNTER_CLOCKWISE}
 _CULL_MODES = {"none": vk.CULL_MODE_NONE, "front": vk.CULL_MODE_FRONT_BIT, "back": vk.CULL_MODE_BACK_BIT}
 
 
-class VertexLayout(NamedTuple):
-    """A `VertexBuffer` without its data."""
-
-    stride: int
-    per_instance: bool
-    attributes: tuple[tuple[Port, int], ...]
-
-
 class GraphicsPipeline:
-    """Stage number N has descriptor set N. The viewports and the scissors are dynamic."""
+    """Stage number N has descriptor set N."""
 
     def __init__(
-        self, stages: Sequence[Compiled], state: RenderState, vertices: Sequence[VertexLayout], attachments: Attachments
+        self,
+        stages: Sequence[Compiled],
+        state: RenderState,
+        vertices: Sequence[VertexLayout],
+        formats: PassFormats,
+        viewports: int,
     ) -> None:
         gpu = stages[0].gpu
-        check_attachments(gpu, attachments, blends=state.blend is not None)
-        self.viewport_count = _viewport_count(gpu, len(attachments.frame.viewports))
+        _check_features(gpu, state)
+        self.viewport_count = _viewport_count(gpu, viewports)
         owner = gpu.lifetime_of(self)
         visible = {binding: code.stage_bit for code in stages for binding in code.output.layout.bindings}
         self.layout = PipelineLayout(gpu, owner, visible)
-        self.render_pass = create_render_pass(gpu, owner, attachments)
+        self.render_pass = create_render_pass(gpu, owner, formats, state.samples)
         with ExitStack() as temporary:
             self.handle = gpu.create_pipeline(
                 owner,
@@ -51,11 +50,22 @@ class GraphicsPipeline:
                 pStages=[code.stage_info(temporary) for code in stages],
                 **_input_states(gpu, state, vertices),
                 pTessellationState=_tessellation_state(stages),
-                **_raster_states(state, attachments.frame.samples, self.viewport_count),
-                **_output_states(state, attachments),
+                **_raster_states(state, self.viewport_count),
+                pDepthStencilState=_test_state(state, formats),
+                pColorBlendState=vk.PipelineColorBlendStateCreateInfo(pAttachments=[*map(_merging, state.merges)]),
                 layout=self.layout.handle,
                 renderPass=self.render_pass,
             )
+
+
+def _check_features(gpu: Gpu, state: RenderState) -> None:
+    needs = {
+        INDEPENDENT_BLEND: len(set(state.merges)) > 1 and "give all the targets one blend and write_mask",
+        BIAS_CLAMP: bool(state.depth_bias.clamp) and "leave depth_bias_clamp out",
+    }
+    for feature, advice in needs.items():
+        if advice and feature not in gpu.offers.features:
+            raise UnsupportedError(f"the draw needs {feature}, which this device lacks; {advice}")
 
 
 def _input_states(gpu: Gpu, state: RenderState, vertices: Sequence[VertexLayout]) -> dict[str, Any]:
@@ -78,7 +88,7 @@ def _input_states(gpu: Gpu, state: RenderState, vertices: Sequence[VertexLayout]
         ),
         "pInputAssemblyState": vk.PipelineInputAssemblyStateCreateInfo(
             topology=_constant("PRIMITIVE_TOPOLOGY", state.topology),
-            primitiveRestartEnable="strip" in state.topology,
+            primitiveRestartEnable=state.is_strip,
         ),
     }
 
@@ -98,49 +108,61 @@ def _viewport_count(gpu: Gpu, given: int) -> int:
     return gpu.offers.limits["maxViewports"] if given > 1 else 1
 
 
-def _raster_states(state: RenderState, samples: int, viewports: int) -> dict[str, Any]:
+def _raster_states(state: RenderState, viewports: int) -> dict[str, Any]:
     return {
         "pViewportState": vk.PipelineViewportStateCreateInfo(viewportCount=viewports, scissorCount=viewports),
         "pDynamicState": vk.PipelineDynamicStateCreateInfo(
-            pDynamicStates=[vk.DYNAMIC_STATE_VIEWPORT, vk.DYNAMIC_STATE_SCISSOR]
+            pDynamicStates=[_constant("DYNAMIC_STATE", name) for name in _DYNAMIC]
         ),
         "pRasterizationState": vk.PipelineRasterizationStateCreateInfo(
-            cullMode=_CULL_MODES[state.cull], frontFace=_FRONT_FACES[state.front_face], lineWidth=1.0
+            cullMode=_CULL_MODES[state.cull],
+            frontFace=_FRONT_FACES[state.front_face],
+            depthBiasEnable=any(state.depth_bias),
+            depthBiasConstantFactor=state.depth_bias.constant,
+            depthBiasSlopeFactor=state.depth_bias.slope_scale,
+            depthBiasClamp=state.depth_bias.clamp,
+            lineWidth=1.0,
         ),
-        "pMultisampleState": vk.PipelineMultisampleStateCreateInfo(rasterizationSamples=samples),
+        "pMultisampleState": vk.PipelineMultisampleStateCreateInfo(rasterizationSamples=state.samples),
     }
 
 
-def _output_states(state: RenderState, attachments: Attachments) -> dict[str, Any]:
-    source, destination = map(_blend_factor, state.blend or ("one", "zero"))
-    blending = vk.PipelineColorBlendAttachmentState(
-        blendEnable=state.blend is not None,
-        srcColorBlendFactor=source,
-        dstColorBlendFactor=destination,
-        srcAlphaBlendFactor=source,
-        dstAlphaBlendFactor=destination,
-        colorWriteMask=_ALL_CHANNELS,
+def _test_state(state: RenderState, formats: PassFormats) -> Any:
+    return vk.PipelineDepthStencilStateCreateInfo(
+        depthTestEnable=formats.has_depth,
+        depthWriteEnable=formats.has_depth and state.depth_write,
+        depthCompareOp=COMPARISONS[Compare(state.depth_compare)],
+        stencilTestEnable=formats.has_stencil,
+        front=_stencil_face(state.stencil.front, state.stencil),
+        back=_stencil_face(state.stencil.back, state.stencil),
     )
-    return {
-        "pColorBlendState": vk.PipelineColorBlendStateCreateInfo(pAttachments=[blending] * len(attachments.colors)),
-        "pDepthStencilState": vk.PipelineDepthStencilStateCreateInfo(
-            depthTestEnable=attachments.has_depth,
-            depthWriteEnable=attachments.has_depth,
-            depthCompareOp=COMPARISONS[Compare(state.depth_compare)],
-            **_stencil_state(attachments.frame.stencil),
-        ),
-    }
 
 
-def _stencil_state(test: StencilTest | None) -> dict[str, Any]:
-    if test is None:
-        return {}
-    face = vk.StencilOpState(compareOp=COMPARISONS[Compare(test.compare)], compareMask=0xFF)
-    return {"stencilTestEnable": True, "front": face, "back": face}
+def _stencil_face(face: Stencil, state: StencilState) -> Any:
+    operations = {"failOp": face.fail_op, "depthFailOp": face.depth_fail_op, "passOp": face.pass_op}
+    return vk.StencilOpState(
+        **{field: _constant("STENCIL_OP", name.replace("-", "-and-")) for field, name in operations.items()},
+        compareOp=COMPARISONS[Compare(face.compare)],
+        compareMask=state.read_mask,
+        writeMask=state.write_mask,
+    )
+
+
+def _merging(merge: Merge) -> Any:
+    color = merge.blend or Blend()
+    fields = {}
+    for channels, rule in (("Color", color), ("Alpha", color.alpha or color)):
+        fields[f"src{channels}BlendFactor"] = _blend_factor(rule.src_factor)
+        fields[f"dst{channels}BlendFactor"] = _blend_factor(rule.dst_factor)
+        fields[f"{channels.lower()}BlendOp"] = _constant("BLEND_OP", rule.operation)
+    return vk.PipelineColorBlendAttachmentState(
+        blendEnable=merge.blend is not None, colorWriteMask=merge.write_mask, **fields
+    )
 
 
 def _blend_factor(name: str) -> int:
-    return _constant("BLEND_FACTOR", f"{name}-color" if name.endswith(("src", "src1", "dst")) else name)
+    is_color = name.endswith(("src", "src1", "dst", "constant"))
+    return _constant("BLEND_FACTOR", f"{name}-color" if is_color else name.replace("saturated", "saturate"))
 
 
 def _constant(enumeration: str, name: str) -> int:

@@ -16,7 +16,7 @@ from anylane.runtime.vulkan import vk
 from anylane.runtime.vulkan.commands import Commands
 from anylane.runtime.vulkan.descriptors import Descriptors
 from anylane.runtime.vulkan.gpu import Gpu
-from anylane.runtime.vulkan.images import copy_texels
+from anylane.runtime.vulkan.images import copy_texels, discard
 
 
 class VulkanSchedule(GpuSchedule):
@@ -45,6 +45,9 @@ class VulkanSchedule(GpuSchedule):
 
     def _copy_texels(self, level: Level, rows: Window, pitch: int, to_image: bool) -> Encode:
         return lambda commands: copy_texels(commands, level, rows, to_image)
+
+    def _discard(self, level: Level) -> Encode:
+        return lambda commands: discard(commands, level)
 
     def _encode(self, steps: Sequence[Encode]) -> tuple[Commands, object]:
         commands = Commands(self.gpu, self.owner)

@@ -23,7 +23,7 @@ ADAPTER_FORMATS = "texture-adapter-specific-format-features"
 _USEFUL_FEATURES = (
     ADAPTER_FORMATS,
     "vertex-writable-storage",  # For the report of `loop_limit`.
-    *("bgra8unorm-storage", "float32-filterable", "shader-f16", "subgroup", "subgroups"),
+    *("bgra8unorm-storage", "depth32float-stencil8", "float32-filterable", "shader-f16", "subgroup", "subgroups"),
     *("clip-distances", "dual-source-blending", "float32-blendable", "primitive-index", "rg11b10ufloat-renderable"),
 )
 _LOST = (

@@ -24,7 +24,7 @@ from anylane.runtime.webgpu.memory import WebGpuMemory
 from anylane.runtime.webgpu.schedule import WebGpuSchedule
 
 if TYPE_CHECKING:
-    from anylane.runtime.drawing import Drawing, RenderState
+    from anylane.runtime.drawing import Drawing
 
 _ROW_ALIGNMENT = 256
 
@@ -76,7 +76,7 @@ class WebGpuDevice(GpuDevice):
     def compile(self, output: Output, summary: Summary) -> Compiled:
         return Compiled(self.connection, output)
 
-    def prepare_drawing(self, stages: Sequence[Module], state: RenderState, fast_math: bool) -> Drawing:
+    def prepare_drawing(self, stages: Sequence[Module], topology: str, fast_math: bool) -> Drawing:
         from anylane.runtime.webgpu.drawing import WebGpuDrawing
 
-        return WebGpuDrawing(self, stages, state, fast_math)
+        return WebGpuDrawing(self, stages, topology, fast_math)

@@ -64,8 +64,7 @@ class WebGpuSchedule(GpuSchedule):
         return lambda encoder: encoder.between_passes().copy_buffer_to_buffer(*places)
 
     def _copy_texels(self, level: Level, rows: Window, pitch: int, to_image: bool) -> Encode:
-        adapter = self._adapter
-        return lambda encoder: copy_texels(adapter, encoder.between_passes(), level, rows, pitch, to_image)
+        return lambda encoder: copy_texels(encoder.between_passes(), level, rows, pitch, to_image)
 
     def _encode(self, steps: Sequence[Encode]) -> Sequence[Encode]:
         return steps
