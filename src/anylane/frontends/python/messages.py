@@ -102,7 +102,8 @@ class Log:
 def failure(records: Sequence[Record], more: bool) -> KernelError:
     (z, y, x), text, place, is_assertion = records[0]
     thread = str((x, y, z) if z else (x, y) if y else x)
-    others = f" and in {'at least ' * more}{len(records) - 1} more" if len(records) > 1 else ""
+    count = len({record.thread for record in records}) - 1
+    others = f" and in {'at least ' * more}{count} more" if count else ""
     if not is_assertion:
         return error_at(*place, f"in thread {thread}{others}, {text}")
     message = f"assertion failed in thread {thread}{others}{': ' if text else ''}{text}"
