@@ -69,6 +69,15 @@ def test_one_level_is_drawn_from_another(drawing_device):
     assert_array_equal(chain.numpy(2), first[:2, 4:6] + 2)
 
 
+def test_one_face_of_one_level_takes_depths(drawing_device):
+    levels = [np.random.default_rng(side).random((6, side, side), np.float32) for side in (7, 3)]
+    cube = al.to_device(al.Texture(levels, "depth32float"), drawing_device)
+    engine("screen").draw({}, [], count=3, depth=cube.level(1).layer(4), device=drawing_device)
+    levels[1][4] = np.minimum(levels[1][4], 0.5)
+    for number, level in enumerate(levels):
+        assert_array_equal(cube.numpy(number), level)
+
+
 @pytest.mark.parametrize("resident", [False, True])
 def test_a_draw_reads_its_own_target_as_it_was(drawing_device, resident):
     before = np.arange(256, dtype=np.float32).reshape(8, 8, 4)

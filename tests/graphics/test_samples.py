@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 from support.graphics import box, centres, engine, paint, picture
 
 import anylane as al
+from anylane.runtime.gpu.schedule import GpuSchedule
 
 X, Y = centres()
 SAMPLE_X = X[..., None] + np.array([-2, 6, -6, 2]) / 16
@@ -26,6 +27,18 @@ def test_draws_compose_sample_by_sample(drawing_device, resident):
 
     engine("screen", "last_sample").draw({"samples": al.Texture(colour)}, mean, count=3, device=drawing_device)
     assert_array_equal(np.asarray(mean)[..., 0], expected[..., 3])
+
+
+def test_no_texels_move_between_draws(drawing_device, monkeypatch):
+    colour = al.zeros((8, 8, 4, 4), np.float16, drawing_device)
+    renderer = engine("screen", "flat", samples=4, blend=al.Blend())
+    renderer.draw(paint(1), colour, count=3, device=drawing_device)
+    with monkeypatch.context() as patch:
+        patch.setattr(GpuSchedule, "_transfer", lambda *_: pytest.fail("texels moved"))
+        with al.record(drawing_device) as graph:
+            renderer.draw(paint(2), colour, count=3, device=drawing_device)
+        graph.run(times=3)
+    assert_array_equal(colour, 7)
 
 
 def test_each_sample_has_its_own_stencil_value(drawing_device):

@@ -139,6 +139,11 @@ def test_viewports_and_scissors(drawing_device, where, covered):
     assert_array_equal(target[..., 0], covered)
 
 
+def test_a_viewport_past_the_limit(drawing_device):
+    with pytest.raises(al.UnsupportedError, match=r"Dimension.* to be 1000000,"):
+        engine("screen", "flat").draw(paint(1), picture(), count=3, viewport=(0, 0, 1e6, 4), device=drawing_device)
+
+
 def test_the_depths_of_a_viewport(drawing_device):
     depth = np.ones((8, 8), np.float32)
     engine("screen").draw({}, [], count=3, depth=depth, viewport=(0, 0, 8, 8, 0.5, 0.75), device=drawing_device)
@@ -153,6 +158,7 @@ def test_the_depths_of_a_viewport(drawing_device):
         (lambda: al.Stencil(pass_op="increment"), "a stencil's pass_op cannot be 'increment'"),
         (lambda: al.Viewport(0, 0, 0, 1), "a width and a height above 0"),
         (lambda: al.Viewport(0, 0, np.nan, 1), "a viewport's width must be a finite number"),
+        (lambda: al.Texture(STORED, "depth24plus-stencil8"), "float32 as its depth, and uint8 as its stencil"),
         (lambda: engine("screen", samples=3), "samples must be a power of two"),
         (lambda: engine("screen", write_mask="xyz"), "write_mask must be letters of 'rgba'"),
         (lambda: engine("screen", blend="add"), "blend must be an al.Blend or two factors"),

@@ -63,6 +63,8 @@ class Texture:
         """For a compressed texture on a device, what its blocks were decoded to."""
         if len({(level.dtype, _home(level)) for level in self._levels}) != 1:
             raise LaunchError("a texture needs at least one level, and the same dtype and device in all of them")
+        if isinstance(format, str) and format.startswith(("depth24plus", "depth32float-", "stencil8")):
+            raise LaunchError(f"no one array is {format}; give a draw float32 as its depth, and uint8 as its stencil")
         if format is not None and not (isinstance(format, str) and format in _NAMES):
             raise LaunchError(f"{format!r} is not a texture format that anylane has; {suggest(str(format), _NAMES)}")
         self._blocks = Blocks(_on_host(self._levels), format, size) if format and format in COMPRESSED else None

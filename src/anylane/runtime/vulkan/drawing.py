@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import astuple
 from functools import cache, lru_cache, partial
-from math import prod
+from math import ceil, prod
 
 from anylane.backends.launch import Launch as Situation
 from anylane.errors import UnsupportedError
@@ -82,8 +82,8 @@ def _fit_to_frame(
 
 def _check_viewport(gpu: Gpu, x: float, y: float, width: float, height: float) -> None:
     for axis, (start, side) in enumerate(((x, width), (y, height))):
-        gpu.offers.check_limit(f"maxViewportDimensions[{axis}]", side)
-        gpu.offers.check_limit("viewportBoundsRange[1]", max(-start, start + side))
+        gpu.offers.check_limit(f"maxViewportDimensions[{axis}]", ceil(side))
+        gpu.offers.check_limit("viewportBoundsRange[1]", ceil(max(-start, start + side)))
 
 
 def _check_groups(gpu: Gpu, stage: str, groups: Size) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from math import ceil
+
 from anylane.errors import UnsupportedError
 from anylane.runtime.drawing import Draw
 from anylane.runtime.gpu.images import DEPTHS_AND_STENCIL
@@ -27,7 +29,7 @@ def check_draw(draw: Draw, adapter: Adapter) -> None:
     if targets.stencil and DEPTHS_AND_STENCIL not in adapter.features:
         raise UnsupportedError(f"a stencil needs {DEPTHS_AND_STENCIL}, which this adapter lacks; draw on vulkan")
     viewport, _ = draw.dynamic.viewports[0]
-    sides = viewport.width, viewport.height, abs(viewport.x), abs(viewport.y)
+    sides = (ceil(abs(each)) for each in (viewport.x, viewport.y, viewport.width, viewport.height))
     needed = {"maxTextureDimension2D": max(*targets.extent[:2], *sides), "maxColorAttachments": len(targets.colors)}
     for limit, amount in needed.items():
         if amount > (offered := adapter.limits[limit]):
