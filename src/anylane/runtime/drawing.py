@@ -36,7 +36,8 @@ class Indices(NamedTuple):
     """How many they may choose from, unless they are `uint32` and known to keep to that."""
 
 
-class Geometry(NamedTuple):
+@dataclass(frozen=True)
+class Geometry:
     count: int
     """Of vertices, or of indices."""
     instances: int = 1
@@ -48,7 +49,8 @@ class Geometry(NamedTuple):
     """Of the amplification or mesh shader, if the draw starts with one. The other fields then mean nothing."""
 
     def moved(self, move: Move) -> Self:
-        return self._replace(
+        return replace(
+            self,
             attributes=[each._replace(values=move(each.values, False)) for each in self.attributes],
             indices=self.indices and self.indices._replace(values=move(self.indices.values, False)),
         )

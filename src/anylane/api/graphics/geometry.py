@@ -76,7 +76,7 @@ class VertexInputs:
         if array.size and array.dtype.kind == "f":
             raise _bad_indices()
         if not is_live:
-            return count, Indices(Buffer(self._checked(np.ravel(array)[:count], base, length)), None)
+            return count, Indices(Buffer(self._checked(np.asarray(array).ravel()[:count], base, length)), None)
         if count and length is not None and base >= length:
             raise _past_the_arrays(base, length)
         return count, Indices(Buffer(array), MOST_ELEMENTS + 1 if length is None else length - base)

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from itertools import combinations, product
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from anylane.api.device_arrays import DeviceArray, in_place
@@ -21,8 +20,8 @@ from anylane.runtime.textures import Image, Texture, image_of
 Target = NDArray[Any] | DeviceArray | Texture
 
 _MOST_TARGETS = 8
-_DEPTHS = {np.dtype(np.float32): FLOAT_DEPTHS, np.dtype(np.uint16): FORMATS["depth16unorm"]}
-_STENCILS = {np.dtype(np.uint8): FORMATS["r8uint"]}
+_DEPTHS = {"float32": FLOAT_DEPTHS, "uint16": FORMATS["depth16unorm"]}
+_STENCILS = {"uint8": FORMATS["r8uint"]}
 _RULES = {
     "depth": "a writable float32 array of (height, width), such as np.ones(size, 'f4'), or one of uint16",
     "stencil": "a writable uint8 array of (height, width), such as np.zeros(size, 'u1')",
@@ -76,13 +75,12 @@ def _color(name: str, target: object, dtype: str | None, samples: int) -> Image:
     return image
 
 
-def _plane(name: str, target: object, formats: Mapping[np.dtype[Any], Format], samples: int, is_written: bool) -> Image:
+def _plane(name: str, target: object, formats: Mapping[str, Format], samples: int, is_written: bool) -> Image:
     """Its dtype says what it holds, so a texture that shaders read as r32float can be a depth buffer too."""
-    texture = _texture(target) if isinstance(target, Texture) or in_place(target) is not None else None
-    array = texture and texture.levels[0]
-    if texture is None or array is None or array.dtype not in formats or array.ndim < 2 or not array.size:
+    array = target.levels[0] if isinstance(target, Texture) else in_place(target)
+    if array is None or array.dtype.name not in formats or array.ndim < 2 or not array.size:
         raise LaunchError(f"{name} must be {_RULES[name]}")
-    format, axes = formats[array.dtype], tuple(array.shape[2:])
+    texture, format, axes = _texture(target), formats[array.dtype.name], tuple(array.shape[2:])
     has_samples = samples > 1 and axes[:1] == (samples,)
     if axes[has_samples:] not in ((), (1,)) or (is_written and not Buffer(array).writable):
         raise LaunchError(f"{name} must be {_RULES[name]}{f', with a third axis of {samples} or none' * (samples > 1)}")

@@ -106,10 +106,10 @@ def _set_state(commands: Commands, state: DynamicState, viewports: int) -> None:
 
 
 def _send(gpu: Gpu, commands: Commands, geometry: Geometry) -> None:
-    count, instances, base_vertex, base_instance, _, indices, groups = geometry
-    if groups is not None:
-        vk.extension(gpu.instance, "CmdDrawMeshTasksEXT")(commands.handle, *groups)
-    elif indices is None:
-        vk.cmdDraw(commands.handle, count, instances, base_vertex, base_instance)
+    counts, bases = (geometry.count, geometry.instances), (geometry.base_vertex, geometry.base_instance)
+    if geometry.groups is not None:
+        vk.extension(gpu.instance, "CmdDrawMeshTasksEXT")(commands.handle, *geometry.groups)
+    elif geometry.indices is None:
+        vk.cmdDraw(commands.handle, *counts, *bases)
     else:
-        vk.cmdDrawIndexed(commands.handle, count, instances, 0, base_vertex, base_instance)
+        vk.cmdDrawIndexed(commands.handle, *counts, 0, *bases)

@@ -69,8 +69,8 @@ class WebGpuDrawing(Painter):
         groups = [stage.compiled.bind_groups(own) for stage, own in zip(stages, filled, strict=True)]
         tested = self._tested_view(ready.attachments)
         pipeline = self._pipeline([stage.compiled for stage in stages], draw.state, ready, tested)
-        attachments, counts = _attachments(ready.attachments, tested), draw.geometry[:2]
-        bases = draw.geometry.base_vertex, draw.geometry.base_instance
+        attachments, geometry = _attachments(ready.attachments, tested), draw.geometry
+        counts, bases = (geometry.count, geometry.instances), (geometry.base_vertex, geometry.base_instance)
 
         def encode(encoder: Encoder, held: object = filled) -> None:
             render = encoder.between_passes().begin_render_pass(**attachments)

@@ -46,7 +46,7 @@ class Painter(ABC):
             attachments_of(draw, bindings),
             tuple(layout for layout, _ in buffers),
             [bindings.window(buffer, False) for _, buffer in buffers],
-            indices and bindings.window(indices, False),
+            bindings.window(indices, False) if indices else None,
         )
         return errands.around(schedule.step(bindings, self.encoder(draw, ready, bindings, schedule)))
 

@@ -22,6 +22,7 @@ from anylane.ir import (
     Kind,
     Module,
     Port,
+    Produced,
     Resource,
     Role,
     Root,
@@ -34,6 +35,7 @@ from anylane.ir.formats import Format
 from anylane.ir.ports import COLUMNS, system_port
 from anylane.ir.sizes import WORD
 from anylane.runtime.arrays import BYTE, Buffer, packed
+from anylane.runtime.commands import Arguments
 from anylane.runtime.drawing import Draw, Geometry, Rasteriser, Targets
 from anylane.runtime.gpu.device import GpuDevice
 from anylane.runtime.gpu.drawing.attachments import Attachments
@@ -90,7 +92,7 @@ def _fill(view: ImageView, texels: Buffer, schedule: GpuSchedule) -> Iterator[St
     width, height, *_ = attachments.extent
     whole = ((Viewport(0, 0, width, height), Scissor(0, 0, width, height)),)
     for bits, own in rounds:
-        arguments = {"texels": [texels], "numbers": [struct.pack("<2I", width, bits)]}
+        arguments: Arguments = {"texels": [texels], "numbers": [struct.pack("<2I", width, bits)]}
         draw = Draw(painter, [{}, arguments], (), Geometry(3), Targets(()), own, DynamicState(whole, bits))
         bindings = schedule.bindings()
         yield from schedule.step(bindings, painter.encoder(draw, Pass(attachments), bindings, schedule))
@@ -137,6 +139,10 @@ def _reader(format: Format, samples: int) -> Module:
     )
     index, (width,) = b.builtin(Builtin.GLOBAL_ID), b.load(Root.of(_NUMBERS), 0, Access(WORD), I32)
     pixel = b.udiv(index, samples)
-    place = {Role.COORDINATE: (b.urem(pixel, width), b.udiv(pixel, width)), Role.SAMPLE: b.urem(index, samples)}
-    texels.store(b, index, b.texture(ops.TEXTURE_LOAD, {Role.TEXTURE: Root.of(image), **place}, texels.types))
+    operands: dict[Role, Produced] = {
+        Role.TEXTURE: Root.of(image),
+        Role.COORDINATE: (b.urem(pixel, width), b.udiv(pixel, width)),
+        Role.SAMPLE: b.urem(index, samples),
+    }
+    texels.store(b, index, b.texture(ops.TEXTURE_LOAD, operands, texels.types))
     return lowered(Module(b.finish("samples"), Interface("compute", (image, texels.resource, _NUMBERS), GROUP)), texels)
