@@ -35,6 +35,13 @@ LIBRARIES = {
         146876416,
         "d70ab213d4cfa9f2673e4db2c2a4474c86ad9cc7674564bec4dd4ac9409da675",
     ),
+    "torch": Origin(
+        "torch==2.14.1",
+        "torch/lib/libtorch_cpu.dylib",
+        101251178,
+        101243375,
+        "6cea6b93d132d0fe6aaf508e0c747b7bc65b144b5aa275fb894470443ca0dc51",
+    ),
     "angle": Origin(
         "pyqt6-webengine-qt6==6.140.1",
         "PyQt6/Qt6/lib/QtWebEngineCore.framework/Versions/A/QtWebEngineCore",

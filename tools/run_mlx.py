@@ -1,4 +1,4 @@
-"""Run Apple's compiled MLX library, or ANGLE's and SDL2's shaders. They are downloaded on first use.
+"""Run Apple's compiled MLX library, PyTorch's, or ANGLE's and SDL2's shaders. They are downloaded on first use.
 
 \b
     python tools/run_mlx.py launch cpu                      # every launch, against NumPy
@@ -6,6 +6,7 @@
     python tools/run_mlx.py translate wgsl --sample 1       # one kernel of each family, through the validators
     python tools/run_mlx.py translate spirv --log build/mlx-spirv.log    # all 17,248; run it again to resume
     python tools/run_mlx.py translate ptx --sample 1        # ptxas for sm_80 and sm_90; amdgcn: lld, for RDNA and CDNA
+    python tools/run_mlx.py launch cpu --torch              # PyTorch's kernels; translate takes it too
     python tools/run_mlx.py translate spirv --graphics      # every function of ANGLE and SDL2
     python tools/run_mlx.py launch cpu --graphics           # ANGLE's kernels, against NumPy
     python tools/run_mlx.py draw vulkan                     # SDL2's and ANGLE's shaders, against NumPy
@@ -24,7 +25,7 @@ from functools import partial
 from pathlib import Path
 
 import click
-from metal import graphics
+from metal import graphics, pytorch
 from metal.running import LAUNCHES, run_case, run_launch
 from metal.translation import library, sample, translate
 from suites.outcomes import Outcome, Verdict, read_known
@@ -40,7 +41,7 @@ def jobs_of(action: str, on: str, origins: tuple[str, ...]) -> dict[str, Job]:
         return {name: partial(translate, origin, name, on) for name, origin in names.items()}
     if "mlx" in origins:
         return {name: partial(run_launch, name, on) for name in LAUNCHES}
-    cases = graphics.DRAWS if action == "draw" else graphics.LAUNCHES
+    cases = graphics.DRAWS if action == "draw" else (pytorch if "torch" in origins else graphics).LAUNCHES
     return {name: partial(run_case, case, on) for name, case in cases.items()}
 
 
@@ -59,6 +60,7 @@ def print_by_cause(outcomes: Mapping[str, Outcome]) -> None:
 @click.argument("on")
 @click.argument("filters", nargs=-1)
 @click.option("--graphics", "is_graphics", is_flag=True, help="Take ANGLE and SDL2 instead of MLX.")
+@click.option("--torch", "is_torch", is_flag=True, help="Take PyTorch instead of MLX.")
 @click.option("--sample", "per_family", type=click.IntRange(1), help="Translate this many kernels of each family.")
 @click.option("--every", default=1, type=click.IntRange(1), help="Take every Nth case.")
 @click.option("--jobs", "-j", "processes", default=1, type=click.IntRange(1), help="Worker processes.")
@@ -69,13 +71,15 @@ def main(
     on: str,
     filters: tuple[str, ...],
     is_graphics: bool,
+    is_torch: bool,
     per_family: int | None,
     every: int,
     processes: int,
     timeout: float,
     log: Path | None,
 ) -> None:
-    title, origins = ("ANGLE and SDL2", ("angle", "sdl2")) if is_graphics or action == "draw" else ("MLX", ("mlx",))
+    kernels = ("PyTorch", ("torch",)) if is_torch else ("MLX", ("mlx",))
+    title, origins = ("ANGLE and SDL2", ("angle", "sdl2")) if is_graphics or action == "draw" else kernels
     jobs = jobs_of(action, on, origins)
     names = [name for name in jobs if any(word in name for word in filters or ("",))]
     names = (sample(names, per_family) if per_family else names)[::every]

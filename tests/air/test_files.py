@@ -115,7 +115,7 @@ def test_other_stages_are_listed(library):
         (
             "%p = load ptr addrspace(1), ptr addrspace(1) %out\nstore i32 1, ptr addrspace(1) %p",
             al.UnsupportedError,
-            "argument buffers",
+            "does not declare them",
         ),
         ("call float @air.sin.f32(i32 1)", al.InputError, "air.sin.f32"),
         ("call i32 @air.min.i32(i32 1, i32 2)", al.InputError, "signed"),

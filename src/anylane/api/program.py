@@ -18,10 +18,12 @@ from anylane.api.devices import open_device
 from anylane.api.files import Naming
 from anylane.api.grid import Grids, SizeLike, as_size, choose_group_size, cut_along
 from anylane.api.launcher import Compiled, Launcher, Options, variant_of
+from anylane.api.overflow import Overflow
 from anylane.backends import Target
 from anylane.errors import LaunchError, UnsupportedError
 from anylane.frontends import Source
 from anylane.ir import UNCUT, Cut, Interface, Module, Size, rays
+from anylane.ir.overflow import OVERFLOW_FLAG
 from anylane.ir.overrides import OPEN_SIZE
 from anylane.ir.sampler import Sampler
 from anylane.passes.graphics.link import FOLLOWERS, link, receive
@@ -203,7 +205,8 @@ class Program:
         sizes: Any = [form for form in forms if form]
         code = self.specialize(dict(sizes))._code(options) if sizes else code
         require_all(self.name, code.summary.interface)
-        variant = variant_of(code, options)
+        recurses = OVERFLOW_FLAG in code.summary.resources
+        variant = variant_of(code, options, new_messages=partial(Overflow, self.name) if recurses else None)
         return Compiled(lambda bound, numbers, longest: variant)
 
     def _code(self, options: Options) -> Code:

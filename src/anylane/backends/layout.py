@@ -13,12 +13,13 @@ from typing import Any, ClassVar, Literal
 
 from anylane.ir import Constant, Interface, Member, Port, Size
 from anylane.ir.interface import Override, RayInterface, RootParameter, StaticSampler
+from anylane.ir.overflow import OVERFLOW_FLAG
 from anylane.ir.ports import Primitives
 from anylane.ir.sampler import Sampler
 from anylane.wording import listing
 
-LAYOUT_VERSION, VERSION_WITH_OVERRIDES = 1, 2
-"""A host of the first version would leave overrides unset, so a layout that has any is of the second."""
+LAYOUT_VERSION, VERSION_WITH_OVERRIDES, LATEST_VERSION = 1, 2, 3
+"""A layout has the first version whose hosts know all that it needs. Others would leave overrides unset, say."""
 
 _VISIBILITY = {"vertex": 1, "fragment": 2, "compute": 4}
 """WebGPU's GPUShaderStage flags."""
@@ -129,6 +130,15 @@ class Parameter:
 
 
 @dataclass(frozen=True)
+class ArgumentBuffer:
+    """A buffer of structs of `size` bytes, some of whose members refer to other resources."""
+
+    name: str
+    size: int
+    members: tuple[Member, ...]
+
+
+@dataclass(frozen=True)
 class Layout:
     target: str
     stage: str
@@ -145,6 +155,7 @@ class Layout:
     """Only those above the target API's defaults."""
     packed: tuple[str, ...] = ()
     """The resources that have no binding of their own, in the order of the `packed` binding's header."""
+    argument_buffers: tuple[ArgumentBuffer, ...] = ()
     constants: tuple[Constant, ...] = ()
     """Each with the value that the code has, which is None if it is left to the host."""
     overrides: tuple[Override, ...] = ()
@@ -175,7 +186,13 @@ class Layout:
         members = {resource.name: resource.members for resource in interface.resources}
         bindings = tuple(replace(each, members=members.get(each.name, ())) for each in self.bindings)
         shared = {name: getattr(interface, name) for name in _OF_THE_INTERFACE}
+        holders = [each for each in interface.resources if each.holds and each.name in self._used]
+        shared["argument_buffers"] = tuple(ArgumentBuffer(each.name, each.size, each.members) for each in holders)
         return replace(self, bindings=bindings, group_size=None if interface.open_sides else self.group_size, **shared)
+
+    @property
+    def _used(self) -> set[str | None]:
+        return {*(each.name for each in self.bindings), *(each.name for each in self.parameters)}
 
     def to_json(self) -> str:
         document = asdict(self)
@@ -189,8 +206,12 @@ class Layout:
         document["static_samplers"] = list(map(_static_sampler, self.static_samplers))
         # JSON has no infinity or NaN. As strings they have the names that JavaScript's Number() reads.
         document = json.loads(json.dumps(document), parse_constant=str)
-        version = VERSION_WITH_OVERRIDES if self.overrides else LAYOUT_VERSION
-        return json.dumps({"version": version, **document}, indent=2)
+        return json.dumps({"version": self._version(), **document}, indent=2)
+
+    def _version(self) -> int:
+        if self.argument_buffers or OVERFLOW_FLAG.name in self._used:
+            return LATEST_VERSION
+        return VERSION_WITH_OVERRIDES if self.overrides else LAYOUT_VERSION
 
     def _vertex_attributes(self) -> list[dict[str, Any]]:
         """Each is a GPUVertexAttribute once it has an offset."""

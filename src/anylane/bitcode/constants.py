@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from enum import IntEnum
 
-from anylane.bitcode.bitstream import Record, damaged, signed
+from anylane.bitcode.bitstream import Record, damaged, signed, text
 from anylane.bitcode.opcodes import CASTS, COMPARISONS, binary_opcode
 from anylane.bitcode.types import ArrayType, FloatType, IntType, StructType, Type, VectorType, member_of, pointee_of
 from anylane.bitcode.values import (
@@ -13,6 +13,7 @@ from anylane.bitcode.values import (
     ConstantExpression,
     ConstantFloat,
     ConstantInt,
+    InlineAssembly,
     Undef,
     Value,
     Zero,
@@ -45,6 +46,10 @@ class _Code(IntEnum):
     UNARY = 25
     POISON = 26
     GEP = 32
+
+
+_ASSEMBLY_STARTS = {18: 1, 23: 1, 28: 1, 30: 2}
+"""The codes that inline assembly has had, and how many fields come before its text in each."""
 
 
 def read_constants(records: list[Record], types: list[Type], values: list[Value]) -> None:
@@ -87,6 +92,9 @@ def _plain(code: int, operands: list[int], type: Type) -> Value | None:
             return _data(type, operands)
         case _Code.C_STRING:
             return _data(type, [*operands, 0])
+    if start := _ASSEMBLY_STARTS.get(code):
+        end = start + 1 + operands[start]
+        return InlineAssembly(type, text(operands[start + 1 : end]), text(operands[end + 1 :]))
     return None
 
 

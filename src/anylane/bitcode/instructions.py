@@ -11,6 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 
+from anylane.bitcode.attributes import Attributes
 from anylane.bitcode.bitstream import damaged, signed
 from anylane.bitcode.opcodes import ATOMICS, CASTS, COMPARISONS, binary_opcode
 from anylane.bitcode.types import (
@@ -19,6 +20,7 @@ from anylane.bitcode.types import (
     VOID,
     ArrayType,
     DataLayout,
+    FunctionType,
     PointerType,
     StructType,
     Type,
@@ -27,8 +29,16 @@ from anylane.bitcode.types import (
     pointee_of,
     scalar_of,
 )
-from anylane.bitcode.values import BasicBlock, ConstantExpression, ConstantInt, Function, Instruction, Value
-from anylane.errors import InputError
+from anylane.bitcode.values import (
+    BasicBlock,
+    ConstantExpression,
+    ConstantInt,
+    Function,
+    InlineAssembly,
+    Instruction,
+    ThroughPointer,
+    Value,
+)
 
 
 class Code(IntEnum):
@@ -86,6 +96,24 @@ class Numbered(Value):
 
     type: Type
     number: int
+
+
+def _declaration(called: Value, signature: Type) -> Function:
+    """A callee for a call of something that is not a function."""
+    if not isinstance(signature, FunctionType) or not isinstance(called.type, PointerType):
+        raise damaged(f"{called.type} is called")
+    if not isinstance(called, InlineAssembly):
+        with_pointer = FunctionType(signature.result, [called.type, *signature.parameters], signature.variadic)
+        return ThroughPointer(called.type, with_pointer, "", Attributes)
+    # Empty assembly only hides things from the optimiser. It may hand one value through.
+    function, is_empty = Function(called.type, signature, "", Attributes), not called.code.strip()
+    if is_empty and signature.result is VOID:
+        function.name = "llvm.donothing"
+    elif is_empty and signature.parameters == [signature.result] and "0" in called.constraints.split(","):
+        function.name = "llvm.arithmetic.fence"
+    else:
+        function.name = "inline assembly"
+    return function
 
 
 class InstructionReader:
@@ -237,14 +265,14 @@ class InstructionReader:
     def _call(self, fields: list[int]) -> Instruction:
         _, convention = fields.pop(), fields.pop()
         fast_math = fields.pop() if convention & _CALL_HAS_FLAGS else 0
-        if convention & _CALL_HAS_TYPE:
-            fields.pop()
-        callee = self._typed(fields)
+        signature = self._types[fields.pop()] if convention & _CALL_HAS_TYPE else None
+        callee, arguments = self._typed(fields), []
         if isinstance(callee, ConstantExpression) and callee.opcode == "bitcast":
             callee = callee.operands[0]
         if not isinstance(callee, Function):
-            raise InputError("calls through function pointers are not supported; call the function by name")
-        arguments = [self.value(fields, type) for type in callee.signature.parameters]
+            arguments = [] if isinstance(callee, InlineAssembly) else [callee]
+            callee = _declaration(callee, signature or pointee_of(callee.type))
+        arguments += [self.value(fields, type) for type in callee.signature.parameters[len(arguments) :]]
         while fields:
             arguments.append(self._typed(fields))
         result = Instruction("call", callee.signature.result, arguments)

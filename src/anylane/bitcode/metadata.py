@@ -56,6 +56,12 @@ class Node:
         self._table = table
         self._references = references
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Node) and (self._table, self._references) == (other._table, other._references)
+
+    def __hash__(self) -> int:
+        return hash(tuple(self._references))
+
     def __len__(self) -> int:
         return len(self._references)
 

@@ -75,6 +75,13 @@ class Aggregate(Value):
 
 
 @dataclass(eq=False)
+class InlineAssembly(Value):
+    type: Type
+    code: str
+    constraints: str
+
+
+@dataclass(eq=False)
 class Argument(Value):
     type: Type
     index: int
@@ -164,3 +171,14 @@ class Function(Value):
 
     def __repr__(self) -> str:
         return f"<function {self.name}>"
+
+
+class ThroughPointer(Function):
+    """The callee of a call through a pointer, which is the first argument."""
+
+    name = "a function pointer"
+
+    @property
+    def parameters(self) -> list[Type]:
+        """Those of the function that is pointed to."""
+        return self.signature.parameters[1:]

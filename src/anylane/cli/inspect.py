@@ -173,4 +173,5 @@ def _member_rows(members: Sequence[Member], path: str, start: int) -> Iterator[t
 
 
 def _type_of(member: Member) -> str:
-    return f"{member.dtype or 'struct'}{list(member.shape) or ''}"
+    type = f"reference to {member.resource}" if member.resource else member.dtype or "struct"
+    return f"{type}{list(member.shape) or ''}"

@@ -21,6 +21,11 @@ UNCUT = (False, False, False)
 
 INTERFACE_VERSION = 1
 
+TAG_SHIFT = 40
+"""In memory, a pointer is its tag shifted by this much, plus its offset in bytes. Null is zero."""
+ELEMENT_BITS = 16
+"""In the tag of a pointer in an argument buffer, these lowest bits are an index into its resource array."""
+
 
 class Kind(StrEnum):
     CONSTANT_BUFFER = auto()
@@ -70,6 +75,14 @@ class Member:
     members: tuple[Member, ...] = ()
     is_base: bool = False
     """Whether it may be the base of its struct, which then has these members as its own unless it hides them."""
+    resource: str | None = None
+    """In an argument buffer, the resource that a pointer, a texture or a sampler refers to, and that one's `tag`."""
+    tag: int = 0
+
+    @property
+    def holds(self) -> bool:
+        """Whether it refers to a resource, or has a member that does."""
+        return bool(self.resource) or any(each.holds for each in self.members)
 
     @property
     def end(self) -> int:
@@ -128,6 +141,13 @@ class Resource:
     multisampled: bool = False
     comparison: bool = False
     """A comparison sampler, or a texture that is read through one."""
+    tag: int = 0
+    """Set if a member of an argument buffer refers to it: the tag of a pointer to its first element."""
+
+    @property
+    def holds(self) -> bool:
+        """Whether it is an argument buffer."""
+        return any(member.holds for member in self.members)
 
     @property
     def is_array(self) -> bool:

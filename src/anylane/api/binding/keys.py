@@ -78,7 +78,7 @@ def slot_key(resource: Resource) -> str:
 
 
 def describe(resource: Resource) -> str:
-    return f"{resource.name} ({slot_key(resource)})"
+    return resource.name if resource.tag else f"{resource.name} ({slot_key(resource)})"
 
 
 def sole_member(resource: Resource) -> Member | None:
@@ -93,7 +93,7 @@ def member_owners(interface: Interface) -> dict[str, str]:
 
 
 def unknown_key(interface: Interface, key: object) -> LaunchError:
-    resources = interface.resources
+    resources = [each for each in interface.resources if not each.tag]
     owners = member_owners(interface)
     if isinstance(key, str) and key in owners:
         return LaunchError(f"{key!r} is a member of a constant buffer; pass {{{owners[key]!r}: {{{key!r}: ...}}}}")

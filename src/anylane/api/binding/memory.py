@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, product
 from typing import NamedTuple
 
 from anylane.api.binding.binder import Bound
@@ -94,7 +94,7 @@ class MemoryRules:
                 if isinstance(element, Buffer | Image):
                     yield _Use(resource, position, element, is_written)
                 elif isinstance(element, bytes) and is_written:
-                    raise _read_only(describe(resource))
+                    raise _holds_results(resource) if resource.holds else _read_only(describe(resource))
             if resource.kind is Kind.COUNTER:
                 bound[resource.name] = [each or detours.zeroed_counter() for each in bound[resource.name]]
 
@@ -121,13 +121,20 @@ class MemoryRules:
 
 
 def _check_distinct(one: Resource, other: Resource, bound: Bound) -> None:
-    (first,), (second,) = bound[one.name], bound[other.name]
-    are_null = first is None and second is None
-    if are_null or (isinstance(first, Buffer) and isinstance(second, Buffer) and first.overlaps(second)):
+    pairs = list(product(bound[one.name], bound[other.name]))
+    are_null = not (one.tag or other.tag) and all(first is None and second is None for first, second in pairs)
+    if are_null or any(isinstance(x, Buffer) and isinstance(y, Buffer) and x.overlaps(y) for x, y in pairs):
         raise LaunchError(
             f"the program compares the addresses of {describe(one)} and {describe(other)}, which anylane takes to "
             "differ; give each an array of its own"
         )
+
+
+def _holds_results(resource: Resource) -> LaunchError:
+    return LaunchError(
+        f"the program writes the argument buffer {describe(resource)} itself, which a launch cannot give back; "
+        "write through a pointer in it"
+    )
 
 
 def _read_only(argument: object) -> LaunchError:

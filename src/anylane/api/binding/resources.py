@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from anylane.api.binding.argument_buffers import elements_of
 from anylane.api.binding.binder import Bound, Keys, Route, Step, Taken, picker
 from anylane.api.binding.keys import MAX_ELEMENTS, Place, SlotKey, describe, places_of, unknown_key
 from anylane.api.binding.values import check_type, convert, taker_of
@@ -44,10 +45,16 @@ class Resources:
             places, label, own_name = places_of(self._interface, key), f"argument {key!r}", f"anylane.value{position}"
             if size := self._sizes.get(key) if isinstance(key, str) else None:
                 steps.append(Step(own_name, partial(_take_size, size), label))
+            elif places and places[0].resource.tag:
+                raise LaunchError(f"{label} is a member of an argument buffer; pass it in the dict of that buffer")
             elif len(places) == 1 and (resource := places[0].resource).name in lone:
                 if left.pop(resource.name, None) is None:
                     raise LaunchError(f"{label}: {_given_twice(resource)}")
-                steps.append(Step(resource.name, taker_of(resource, self._static.get((resource.name, 0))), label))
+                if resource.holds:
+                    steps.append(Step(own_name, partial(_take_argument_buffer, self._interface, resource), label))
+                    spread.append(own_name)
+                else:
+                    steps.append(Step(resource.name, taker_of(resource, self._static.get((resource.name, 0))), label))
             elif places:
                 steps.append(Step(own_name, partial(_take_elements, places), label))
                 spread.append(own_name)
@@ -87,6 +94,10 @@ class Resources:
 
 def _take_size(constant: Constant, value: object) -> Taken:
     return (constant.name, constant_value(constant, value)), None, b""
+
+
+def _take_argument_buffer(interface: Interface, buffer: Resource, value: object) -> Taken:
+    return None, elements_of(interface, buffer, value), b""
 
 
 def _take_nothing(refusal: LaunchError, value: object) -> Taken:

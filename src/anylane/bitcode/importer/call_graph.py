@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from anylane.bitcode.importer.scalars import MAX_LEAVES
@@ -27,8 +28,12 @@ class Survey:
 
 
 class CallGraph:
-    def __init__(self) -> None:
+    def __init__(self, stand_ins: Mapping[Function, Function]) -> None:
+        self._stand_ins = stand_ins
         self._surveys: dict[Function, Survey] = {}
+
+    def definition(self, function: Function) -> Function:
+        return self._stand_ins.get(function, function)
 
     def survey(self, function: Function, callers: tuple[Function, ...] = ()) -> Survey:
         if function in callers:
@@ -43,7 +48,8 @@ class CallGraph:
     def _new_survey(self, function: Function, callers: tuple[Function, ...]) -> Survey:
         flow = verify_function(function)
         calls = _with_opcode(flow.order, "call")
-        callees = [self.survey(call.callee, callers) for call in calls if call.callee.defined]
+        definitions = [self.definition(call.callee) for call in calls]
+        callees = [self.survey(each, callers) for each in definitions if each.defined]
         size = sum(_weight(each) for block in flow.order for each in block.instructions)
         size += sum(callee.size for callee in callees)
         if size > MAX_INSTRUCTIONS:

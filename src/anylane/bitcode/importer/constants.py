@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from anylane.bitcode import values as llvm
 from anylane.bitcode.bitstream import damaged
 from anylane.bitcode.importer.instructions import MEANINGS
-from anylane.bitcode.importer.references import NULL, UNKNOWN_POINTER, Pointer, Scalar, Scalars
+from anylane.bitcode.importer.references import NULL, Pointer, Scalar, Scalars
 from anylane.bitcode.importer.scalars import FLOAT_TYPES, Leaf, members
 from anylane.bitcode.importer.variables import Variable
 from anylane.bitcode.types import FloatType, PointerType, Type
@@ -79,7 +79,7 @@ class Constants:
                 verify_types(constant)
                 return MEANINGS[constant.opcode](self._importer, constant, *map(self.scalars, constant.operands))
             case llvm.Function():
-                return (UNKNOWN_POINTER,)
+                return (Pointer((constant,)),)
         raise damaged("a constant depends on a value that is not one")
 
     def _number(self, leaf: Leaf, bits: int) -> Scalar:

@@ -11,8 +11,10 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
+from anylane.bitcode.importer.argument_buffers import ArgumentBuffer
 from anylane.bitcode.importer.references import ReferenceForm
 from anylane.bitcode.importer.variables import Variable
+from anylane.ir import Root
 
 
 @dataclass
@@ -23,6 +25,7 @@ class Facts:
     """Each walk may find just one more cell to vary, as in a shift register. In the end, all numbers are taken to."""
     variables: dict[Hashable, Variable] = field(default_factory=dict)
     variable_bytes: int = 0
+    argument_buffers: dict[Root, ArgumentBuffer] = field(default_factory=dict)
     varying: defaultdict[Hashable, dict[Hashable, ReferenceForm | None]] = field(
         default_factory=lambda: defaultdict(dict)
     )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from anylane.bitcode import values as llvm
 from anylane.bitcode.bitstream import damaged
 from anylane.bitcode.importer import arithmetic
-from anylane.bitcode.importer.offsets import Offset
+from anylane.bitcode.importer.offsets import Grid, Offset
 from anylane.bitcode.importer.references import Pointer, Scalar, Scalars, as_pointer, as_reference
 from anylane.bitcode.importer.scalars import Bits, from_bits, gather_bits, sign_extend, to_bits, wrap
 from anylane.bitcode.types import (
@@ -25,7 +25,7 @@ from anylane.bitcode.types import (
 )
 from anylane.bitcode.values import Instruction
 from anylane.errors import UnsupportedError
-from anylane.ir import FALSE, I1, I64, Const, Fence, Op, Undef, Value, ops
+from anylane.ir import FALSE, I1, I32, I64, Const, Fence, Op, Undef, Value, ops
 
 if TYPE_CHECKING:
     from anylane.bitcode.importer.walk import Importer
@@ -224,7 +224,11 @@ def _address(importer: Importer, inst: Instruction, base: Pointer, indices: list
         index = importer.references.value(scalar)
         if isinstance(type, ArrayType | VectorType):
             index = b.sext(index, I64) if index.type is I1 else sign_extend(b, index, bits_of(operand.type))
-            offset, type = offset.plus(b, Offset.scaled(b, index, type.stride)), type.element
+            step = Offset.scaled(b, index, type.stride)
+            if step.index and type.count > 1 and base.targets[0] in importer.facts.argument_buffers:
+                # That an index stays in its array tells which member a pointer is loaded from.
+                step = Offset(Grid(type.stride, 0, 0, type.count - 1), b.resize(index, I32))
+            offset, type = offset.plus(b, step), type.element
         elif isinstance(type, StructType) and isinstance(index, Const):
             member = member_of(type, index.bits)
             offset, type = offset.moved(type.offsets[index.bits]), member

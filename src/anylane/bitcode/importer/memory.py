@@ -7,6 +7,7 @@ from functools import partial, reduce
 
 from anylane import ir
 from anylane.bitcode import types
+from anylane.bitcode.importer.argument_buffers import ArgumentBuffer, form_of, narrowed
 from anylane.bitcode.importer.facts import Facts
 from anylane.bitcode.importer.offsets import Offset
 from anylane.bitcode.importer.references import (
@@ -22,10 +23,12 @@ from anylane.bitcode.importer.references import (
 from anylane.bitcode.importer.scalars import Bits, Leaf, Piece, Representation, gather_bits
 from anylane.bitcode.importer.variables import Cell, Variable
 from anylane.errors import InputError, UnsupportedError
-from anylane.ir import I64, Builder, Const, Op, Root, Space, Undef, Value, Values, ops
+from anylane.ir import I64, Builder, Const, Kind, Op, Produced, Root, Space, Undef, Value, Values, ops
+from anylane.ir.nodes import root_of
 
 _MAX_RUN = 4
 """The most scalars in one access."""
+_ENCODING = "the program stores a pointer in an argument buffer, which is not supported; have the host fill it in"
 
 
 class Memory:
@@ -96,15 +99,27 @@ class Memory:
         self.demote(pointer)
         index, access = pointer.offset.aligned(b, type.size).access(b, type.size)
 
-        def on(root: Root) -> Values:
+        def on(handle: Value) -> Values:
+            root = root_of(handle)
             if root.space is not Space.PRIVATE and self._may_write(pointer, root):
-                return b.append(op, (root, index, *operands), (type,), access._replace(operation=operation))
-            old = b.load(root, index, access, type)
+                return b.append(op, (handle, index, *operands), (type,), access._replace(operation=operation))
+            old = b.load(handle, index, access, type)
             if root.writable:
-                b.store(root, index, access, update(*old))
+                b.store(handle, index, access, update(*old))
             return old
 
-        return self._references.dispatch(pointer, on, (type,))[0]
+        return self._dispatch(pointer, on, (type,))[0]
+
+    def _dispatch(self, pointer: Pointer, use: Callable[[Value], Produced], types: Sequence[ir.Type] = ()) -> Values:
+        """Calls `use` with the handle of each array that the pointer may be into."""
+        references = self._references
+
+        def on(target: object) -> Produced:
+            if not isinstance(target, Root):
+                raise UnsupportedError("the program takes a function for memory, which is not supported; only call it")
+            return use(references.handle(pointer, target))
+
+        return references.dispatch(narrowed(pointer, Kind.BUFFER), on, types)
 
     # Pieces
 
@@ -118,7 +133,7 @@ class Memory:
         values: list[Value] = []
         for first, count in _runs(pieces):
             load = partial(self._load, offset.moved(pieces[first].offset), pieces[first].type, count)
-            values += self._references.dispatch(pointer, load, [pieces[first].type] * count)
+            values += self._dispatch(pointer, load, [pieces[first].type] * count)
         return [self._decoded(pointer, piece, value) for piece, value in zip(pieces, values, strict=True)]
 
     def write(self, pointer: Pointer, pieces: Sequence[Piece], scalars: Sequence[Scalar], alignment: int) -> None:
@@ -134,22 +149,23 @@ class Memory:
         for first, count in _runs(pieces):
             index, access = offset.moved(pieces[first].offset).access(self._b, pieces[first].type.size)
             run = values[first : first + count]
-            self._references.dispatch(pointer, partial(self._store, pointer, index, access, run))
+            self._dispatch(pointer, partial(self._store, pointer, index, access, run))
 
     def _aligned(self, pointer: Pointer, pieces: Sequence[Piece], alignment: int) -> Offset:
         """No more of the promise is used than the scalars need, as programs overstate that of vectors."""
         return pointer.offset.aligned(self._b, min(alignment, max(piece.type.size for piece in pieces)))
 
-    def _load(self, offset: Offset, type: ir.Type, count: int, root: Root) -> Values:
+    def _load(self, offset: Offset, type: ir.Type, count: int, handle: Value) -> Values:
+        root = root_of(handle)
         start, end = offset.grid.constant, offset.grid.constant + type.size * count
         if root.space is Space.TABLE and offset.index is None and start >= 0 and end <= root.size:
             fields = (root.data[at : at + type.size] for at in range(start, end, type.size))
             return tuple(Const(type, int.from_bytes(field, "little")) for field in fields)
-        return self._b.load(root, *offset.access(self._b, type.size), type, count)
+        return self._b.load(handle, *offset.access(self._b, type.size), type, count)
 
-    def _store(self, pointer: Pointer, index: Value, access: ir.Access, values: list[Value], root: Root) -> None:
-        if self._may_write(pointer, root):
-            self._b.store(root, index, access, *values)
+    def _store(self, pointer: Pointer, index: Value, access: ir.Access, values: list[Value], handle: Value) -> None:
+        if self._may_write(pointer, root_of(handle)):
+            self._b.store(handle, index, access, *values)
 
     @staticmethod
     def _may_write(pointer: Pointer, root: Root) -> bool:
@@ -220,6 +236,9 @@ class Memory:
     # Pointers in memory
 
     def _encoded(self, pointer: Pointer, piece: Piece, scalar: Scalar) -> Value:
+        grid = pointer.offset.moved(piece.offset).grid
+        if any(buffer.place_of(grid) in buffer.targets for buffer in self._argument_buffers(pointer)):
+            raise UnsupportedError(_ENCODING)
         if isinstance(scalar, Value):
             return scalar
         if not isinstance(scalar, Pointer) or piece.type is not I64:
@@ -236,6 +255,14 @@ class Memory:
             for offset, form in self._stored_pointers(pointer)
             if (offset == key and key is not None) or (piece.is_pointer and None in (offset, key))
         ]
+        grid = pointer.offset.moved(piece.offset).grid
+        buffers = [
+            each for each in self._argument_buffers(pointer) if piece.is_pointer or each.place_of(grid) is not None
+        ]
+        if targets := list(dict.fromkeys(target for buffer in buffers for target in buffer.targets_on(grid))):
+            if not forms:
+                return self._references.from_host(targets, value)
+            forms.append(form_of(targets))
         if forms:
             return self._references.decode(reduce(join_forms, forms), value)
         if piece.is_pointer and not isinstance(value, Const):
@@ -250,12 +277,26 @@ class Memory:
                 self._note_pointer(destination, None, form)
             elif 0 <= offset - start < length:
                 self._note_pointer(destination, offset - start, form)
+        for buffer in self._argument_buffers(source):
+            place = buffer.place_of(source.offset.grid)
+            if place is None or length is None or place + length > buffer.size:
+                self._note_pointer(destination, None, form_of(dict.fromkeys(buffer.targets.values())))
+                continue
+            for offset, target in buffer.targets.items():
+                if 0 <= offset - place < length:
+                    self._note_pointer(destination, offset - place, form_of([target]))
+
+    def _argument_buffers(self, pointer: Pointer) -> list[ArgumentBuffer]:
+        known = self._facts.argument_buffers
+        return [known[target] for target in pointer.targets if target in known]
 
     def _stored_pointers(self, pointer: Pointer) -> list[tuple[int | None, ReferenceForm]]:
         variables = [self.variables[target] for target in pointer.targets if target in self.variables]
         return [stored for variable in variables for stored in variable.pointers.items()]
 
     def _note_pointer(self, pointer: Pointer, offset: int | None, form: ReferenceForm) -> None:
+        if self._argument_buffers(pointer):
+            raise UnsupportedError(_ENCODING)
         key = None if offset is None else _pointer_key(pointer, offset)
         for target in pointer.targets:
             if variable := self.variables.get(target):

@@ -8,16 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple, Self
 
 from anylane.bitcode.importer.offsets import Grid, Offset
 from anylane.errors import UnsupportedError
-from anylane.ir import I32, I64, Builder, Const, Op, Produced, Root, Type, Undef, Value, Values, ops
+from anylane.ir import I32, I64, NON_UNIFORM, Builder, Const, Op, Produced, Root, Type, Undef, Value, Values, ops
 from anylane.ir.builder import as_values
+from anylane.ir.interface import ELEMENT_BITS, TAG_SHIFT
 
-_TAG_SHIFT = 40
-"""As an integer, a pointer is its tag shifted by this much, plus its offset."""
 _MAX_TARGETS = 64
 
 UNKNOWN = "unknown"
@@ -37,7 +36,7 @@ class Reference:
 
 
 class Pointer(Reference):
-    """Its targets are roots."""
+    """Its targets are roots, or functions."""
 
     __slots__ = ()
 
@@ -124,7 +123,16 @@ class References:
         self._tags = tags
 
     def tag_of(self, target: Hashable) -> Const:
-        return Const(I32, self._tags.setdefault(target, len(self._tags)))
+        stated = target.resource.tag if isinstance(target, Root) and target.resource else 0
+        return Const(I32, stated or self._tags.setdefault(target, len(self._tags)))
+
+    def handle(self, pointer: Pointer, root: Root) -> Value:
+        """What to access for one of a pointer's targets. The tag of one from an argument buffer names an element."""
+        if not (root.resource and root.resource.tag and root.resource.is_array):
+            return root
+        index = self._b.and_(self.tag(pointer), (1 << ELEMENT_BITS) - 1)
+        with self._b.flagged(NON_UNIFORM):
+            return self._b.element(root, index)
 
     def tag(self, reference: Reference) -> Value:
         return reference.tag or self.tag_of(reference.targets[0])
@@ -206,25 +214,33 @@ class References:
 
     def encode(self, pointer: Pointer) -> Value:
         """An address to keep in memory. A wild offset is cut short of the tag, but stays out of bounds."""
-        b, reach = self._b, 1 << _TAG_SHIFT - 2
+        b, reach = self._b, 1 << TAG_SHIFT - 2
         distance = b.smax(b.smin(pointer.offset.bytes(b), reach), -reach)
         return b.add(distance, self._base(self.tag(pointer)))
 
     def decode(self, form: ReferenceForm, address: Value) -> Reference:
         b = self._b
-        tag = b.trunc(b.lshr(b.add(address, 1 << _TAG_SHIFT - 1), _TAG_SHIFT), I32)
-        distance = b.ashr(b.shl(address, 64 - _TAG_SHIFT), 64 - _TAG_SHIFT)
+        tag = b.trunc(b.lshr(b.add(address, 1 << TAG_SHIFT - 1), TAG_SHIFT), I32)
+        distance = b.ashr(b.shl(address, 64 - TAG_SHIFT), 64 - TAG_SHIFT)
         offset = Offset(Grid.unbounded(1), distance).aligned(b, form.grid.alignment)
         return Pointer(tuple(dict.fromkeys((*form.targets, None))), offset, tag)
 
+    def from_host(self, targets: Sequence[Root], address: Value) -> Pointer:
+        """A pointer in an argument buffer, whose offset has 32 bits. It is null unless it is into one of these."""
+        b = self._b
+        tag = b.trunc(b.lshr(address, TAG_SHIFT), I32)
+        first = b.and_(tag, -1 << ELEMENT_BITS)
+        is_known = reduce(b.or_, [b.eq(first, self.tag_of(target)) for target in targets])
+        return Pointer((*targets, None), Offset.unsigned(b.trunc(address, I32)), b.select(is_known, tag, 0))
+
     def _base(self, tag: Value) -> Value:
-        return self._b.shl(self._b.zext(tag, I64), _TAG_SHIFT)
+        return self._b.shl(self._b.zext(tag, I64), TAG_SHIFT)
 
 
 def _known(reference: Reference) -> Reference:
     if UNKNOWN in reference.targets:
         raise UnsupportedError(
-            "pointers loaded from a buffer (argument buffers) or made from integers are not supported; "
-            "pass each buffer as an argument of its own"
+            "pointers that are made from integers, or loaded from a buffer that does not declare them, are not "
+            "supported; pass each buffer as an argument, or as a member of an argument buffer"
         )
     return reference

@@ -7,7 +7,7 @@ these at once lets each help the others: a pointer kept in a struct that a calle
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any
@@ -67,10 +67,11 @@ class Importer:
     memory: Memory
     references: References
 
-    def __init__(self) -> None:
+    def __init__(self, stand_ins: Mapping[llvm.Function, llvm.Function] | None = None) -> None:
+        """Without `stand_ins` for them, recursion and calls through pointers are refused."""
         self.layout = Representation(self.held_type)
         self.facts = Facts()
-        self._call_graph = CallGraph()
+        self._call_graph = CallGraph(stand_ins or {})
         self._frames: list[_Frame] = []
 
     def call(self, call: Call) -> Scalar | Sequence[Scalar] | None:
@@ -140,6 +141,11 @@ class Importer:
         """The one whose instruction is being imported."""
         return self._frames[-1].function
 
+    @property
+    def open_functions(self) -> list[llvm.Function]:
+        """That one, and those whose calls lead to it."""
+        return [frame.function for frame in self._frames]
+
     def scalars(self, value: llvm.Value) -> Scalars:
         known = self._frames[-1].values.get(value) if self._frames else None
         return self._constants.scalars(value) if known is None else known
@@ -160,7 +166,7 @@ class Importer:
 
     def inline(self, function: llvm.Function, arguments: Sequence[Sequence[Scalar]], site: Hashable = None) -> Scalars:
         """Imports a defined function's body at the current place, and gives its result."""
-        frame = self._new_frame(function, arguments, site or function)
+        frame = self._new_frame(self._call_graph.definition(function), arguments, site or function)
         self._frames.append(frame)
         self._copy_by_value(frame)
         first = frame.flow.order[0]
@@ -300,7 +306,7 @@ class Importer:
         return (self._allocate(instruction, instruction.element_type, count.bits),)
 
     def _call(self, instruction: Instruction, arguments: list[Scalars]) -> Scalars:
-        if instruction.callee.defined:
+        if self._call_graph.definition(instruction.callee).defined:
             return self.inline(instruction.callee, arguments, instruction)
         call = Call(instruction, arguments, [leaf.held for leaf in self.layout.leaves(instruction.type)])
         meaning = llvm_calls.meaning_of(call.name)

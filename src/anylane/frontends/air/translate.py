@@ -12,9 +12,11 @@ from anylane.bitcode.bitstream import damaged
 from anylane.bitcode.importer import Call, Importer, Pointer, Scalar, Scalars
 from anylane.bitcode.importer.references import NULL, as_pointer
 from anylane.bitcode.importer.variables import Variable
+from anylane.bitcode.stand_ins.recursion import OVERFLOW
 from anylane.bitcode.types import ArrayType, IntType, PointerType, Type, scalar_of
 from anylane.errors import LaunchError, UnsupportedError
 from anylane.frontends.air.interface import constants
+from anylane.frontends.air.interface.argument_buffers import argument_buffers
 from anylane.frontends.air.interface.kernel import Kernel
 from anylane.frontends.air.interface.metadata import Parameter
 from anylane.frontends.air.interface.overrides import read_overrides
@@ -34,7 +36,24 @@ from anylane.frontends.air.library import (
 )
 from anylane.frontends.air.library.table import Function, Shader, Site, parse_name
 from anylane.frontends.air.threads import SCALAR_BUILTINS, VECTOR_BUILTINS, Threads
-from anylane.ir import I1, PRECISE, TRUE, Const, Constant, Cut, Kind, Module, Root, Size, Space, Value, ops
+from anylane.ir import (
+    I1,
+    I32,
+    PRECISE,
+    TRUE,
+    Const,
+    Constant,
+    Cut,
+    Kind,
+    Module,
+    Resource,
+    Root,
+    Size,
+    Space,
+    Value,
+    ops,
+)
+from anylane.ir.overflow import OVERFLOW_FLAG
 from anylane.ir.overrides import OPEN_SIZE, OVERRIDE, ScaledRoot, id_of
 from anylane.passes.cleanup.branches import simplify_branches
 
@@ -49,13 +68,15 @@ _LIBRARY: dict[str, Function] = {
 _ARITHMETIC = "fadd", "fsub", "fmul", "fdiv", "frem", "fcmp"
 _TEXTURE_FUNCTIONS = {*textures.TABLE, *sampling.TABLE}
 _EXCHANGES = simd.EXCHANGES | {*matrices.TABLE, "simdgroup.barrier"}
+_COOPERATION = _EXCHANGES | {"wg.barrier"}
 
 # What a function or a parameter that is not supported belongs to, told by its name.
 _FEATURES = {
     r"tensor|_cooperative|matmul2d": "Metal 4 tensor operations",
     r"intersect|acceleration_structure": "ray tracing",
     r"imageblock": "imageblocks",
-    r"visible_function": "function pointers",
+    r"visible_function": "tables of visible functions",
+    r"^inline assembly$": "inline assembly that is not empty",
     r"stage_in|grid_origin|grid_size": "stage inputs of kernels",
     r"_command": "indirect command buffers",
     r"patch|control_point": "tessellation",
@@ -71,7 +92,7 @@ class Translator(Importer):
     _threads: Threads
 
     def __init__(self, kernel: Kernel, given: Mapping[int | str, object], group_size: Size, cut: Cut) -> None:
-        super().__init__()
+        super().__init__(kernel.stand_ins)
         self.kernel, self._group_size, self._cut = kernel, group_size, cut
         self._open_sides = [each.id for each in kernel.overrides.of_group] * (group_size == OPEN_SIZE)
         if self._open_sides:
@@ -83,14 +104,17 @@ class Translator(Importer):
         self._sizes = {key: constants.fixed(each, given) for key, each in kernel.bindings.threadgroup_sizes.items()}
         self._resources = dict(kernel.bindings.resources)
         self._roots: dict[Parameter, Root] = {}
+        self._members = {each.name: Root.of(self._with_coherence(each)) for each in kernel.bindings.members}
         self._compared: set[str] = set()
+        self._overflow_flag = Root.of(OVERFLOW_FLAG)
 
     def module(self) -> Module:
         function, shader = replace(self.run(self.kernel.function), name=self.kernel.name), self._shader
         sizes = [size for parameter, size in self._sizes.items() if parameter in self._roots]
+        members = [root.resource for root in self._members.values() if root.resource]
         interface = replace(
             self.kernel.interface,
-            resources=(*self._resources.values(), *shader.samplers.resources),
+            resources=(*self._resources.values(), *members, *shader.samplers.resources),
             group_size=self._group_size,
             constants=(*self._function_constants.values(), *sizes),
             static_samplers=shader.samplers.static,
@@ -99,7 +123,7 @@ class Translator(Importer):
         module = Module(function, interface, tuple(shader.notes))
         check_accesses(module)
         module = simplify_branches(module)
-        return self._with_overrides(settle(module, shader.may_be_null, self._compared))
+        return self._with_overrides(settle(module, {*shader.may_be_null, OVERFLOW_FLAG.name}, self._compared))
 
     def _with_overrides(self, module: Module) -> Module:
         used = {*self._open_sides, *(id_of(inst) for inst in module.instructions if inst.op is OVERRIDE)}
@@ -183,18 +207,21 @@ class Translator(Importer):
 
     def _resource(self, parameter: Parameter) -> Root:
         if parameter not in self._roots:
-            resource = self._resources[parameter]
+            resource = self._with_coherence(self._resources[parameter])
             resource = replace(resource, slot=resource.slot._replace(number=self.number(parameter, "location_index")))
-            if resource.writable and not self.kernel.stems.isdisjoint(atomics.COHERENCE):
-                resource = replace(resource, coherent=True)
             self._resources[parameter], self._roots[parameter] = resource, Root.of(resource)
+            self.facts.argument_buffers.update(argument_buffers(self._roots[parameter], self._members))
         return self._roots[parameter]
+
+    def _with_coherence(self, resource: Resource) -> Resource:
+        is_coherent = resource.writable and not self.kernel.stems.isdisjoint(atomics.COHERENCE)
+        return replace(resource, coherent=True) if is_coherent else resource
 
     def _resource_array(self, parameter: Parameter, type: Type) -> Sequence[Scalar]:
         """The parameter is the elements, or points to them. An element is a pointer whose offset is its index."""
         resource = self._resources[parameter]
         if resource.kind not in OPAQUE:
-            raise UnsupportedError(f"{resource.name!r} is an array of buffers; pass each as an argument of its own")
+            raise UnsupportedError(f"{resource.name!r} is an array of buffers; put them in an argument buffer")
         elements = [Pointer.to(self._resource(parameter)).moved(index) for index in range(resource.count or 0)]
         if not isinstance(type, PointerType):
             return elements
@@ -262,8 +289,8 @@ class Translator(Importer):
         return super().translate(instruction)
 
     def _is_null(self, pointer: Pointer) -> Value:
-        """An unbound buffer is a null pointer in Metal, and is empty here."""
-        b, buffers = self.b, _buffers_of(pointer)
+        """An unbound buffer is a null pointer in Metal, and is empty here. One in an argument buffer is truly null."""
+        b, buffers = self.b, [root for root in _buffers_of(pointer) if root.name not in self._members]
 
         def exists(root: Root) -> Value:
             return b.ne(b.apply(ops.LENGTH, root, attr=1), 0) if root in buffers else TRUE
@@ -272,6 +299,10 @@ class Translator(Importer):
 
     def call(self, call: Call) -> Sequence[Scalar]:
         name = parse_name(call.name)
+        if call.instruction.callee is OVERFLOW:
+            return self._overflow()
+        if name.stem in _COOPERATION and not self.kernel.stand_ins.loops.isdisjoint(self.open_functions):
+            raise UnsupportedError(f"a recursive function calls {call.name!r}, which is not supported; write a loop")
         if name.stem == "is_function_constant_defined":
             constant = self._asked_about(call)
             return [Const(I1, constant.given or constant.required)]
@@ -280,6 +311,12 @@ class Translator(Importer):
         if name.stem in _TEXTURE_FUNCTIONS:
             self.b.flags = 0  # Filtering has a GPU's precision in any code.
         return _LIBRARY[name.stem].translate(Site(self.b, self, self._shader, call, name))
+
+    def _overflow(self) -> Scalars:
+        if self.kernel.stage != "compute":
+            raise UnsupportedError(f"{self.function.name!r} is recursive, which only a kernel's may be; write a loop")
+        self.memory.atomic(Pointer.to(self._overflow_flag), ops.OR, Const(I32, 1))
+        return ()
 
     def _asked_about(self, call: Call) -> Constant:
         targets = call.pointer(0).targets

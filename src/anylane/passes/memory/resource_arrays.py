@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from anylane.errors import UnsupportedError
-from anylane.ir import HANDLE, Const, Inst, Module, Produced, Resource, Rewriter, Root, Value, Values, ops
+from anylane.ir import HANDLE, Const, Inst, Kind, Module, Produced, Resource, Rewriter, Root, Value, Values, ops
 from anylane.passes.graphics.fragments import explicit_gradients
 
 MOST_ELEMENTS = 256
@@ -82,7 +82,9 @@ class _Unroller(Rewriter):
         return search(self._candidates(resource, index))
 
     def _candidates(self, array: Resource, index: Value) -> Sequence[int]:
-        numbers = self._elements.get(array.name, None if array.count is None else range(array.count))
+        # Pointers in an argument buffer have offsets, so a host can put all the arrays of one member in one binding.
+        count = 1 if array.tag and array.kind is Kind.BUFFER else array.count
+        numbers = self._elements.get(array.name, None if count is None else range(count))
         if isinstance(index, Const):
             return [index.bits] if numbers is None or index.bits in numbers else []
         way_forward = f"say how many elements it has, up to {MOST_ELEMENTS}, with array_sizes={{{array.name!r}: N}}"

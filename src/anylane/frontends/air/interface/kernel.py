@@ -7,12 +7,13 @@ from functools import cached_property
 from anylane.bitcode import values as llvm
 from anylane.bitcode.bitstream import damaged
 from anylane.bitcode.module import Module
-from anylane.frontends.air.interface.constants import read_constants
+from anylane.bitcode.reach import reached_from
+from anylane.bitcode.stand_ins import StandIns
+from anylane.frontends.air.interface.constants import read_constants, static_initializers
 from anylane.frontends.air.interface.metadata import Entry, Parameter, Properties
 from anylane.frontends.air.interface.overrides import Overrides
 from anylane.frontends.air.interface.ports import INPUTS, OUTPUTS, Ports
 from anylane.frontends.air.interface.program_scope import read_program_scope
-from anylane.frontends.air.interface.reach import reached_from
 from anylane.frontends.air.interface.resources import Bindings
 from anylane.frontends.air.interface.samplers import Samplers
 from anylane.frontends.air.library import matrices
@@ -51,7 +52,7 @@ class Kernel:
         samplers = Samplers(module)
         self.interface = Interface(
             entry.stage,
-            (*self.bindings.resources.values(), *samplers.resources),
+            (*self.bindings.resources.values(), *self.bindings.members, *samplers.resources),
             _required_size(self.attributes),
             (SIMD_WIDTH,) if entry.stage == "compute" or self._sees_simd_groups() else (),
             (*self.constants.values(), *self.bindings.threadgroup_sizes.values()),
@@ -70,6 +71,10 @@ class Kernel:
         if parameter.role != "fragment_input" or "sample" in parameter.properties or parameter not in self.parameters:
             return True
         return self.function.body.arguments[parameter.position] in self._operands
+
+    @cached_property
+    def stand_ins(self) -> StandIns:
+        return StandIns([self.function, *static_initializers(self.module)])
 
     @cached_property
     def _operands(self) -> set[llvm.Argument]:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from anylane.bitcode import values as llvm
 from anylane.bitcode.module import Module
+from anylane.bitcode.reach import reached_from
 from anylane.frontends.air.interface.constants import static_initializers
 from anylane.frontends.air.interface.metadata import Entry, Parameter, Properties
-from anylane.frontends.air.interface.reach import reached_from
 
 
 def read_program_scope(module: Module, entry: Entry) -> dict[llvm.GlobalVariable, Parameter]:

@@ -10,20 +10,24 @@ from enum import IntEnum
 from anylane.bitcode.bitstream import damaged
 from anylane.bitcode.metadata import Node
 from anylane.bitcode.types import PointerType
+from anylane.errors import UnsupportedError
 from anylane.frontends import resource_name
-from anylane.frontends.air.interface.members import array_of, numeric_member, struct_members
+from anylane.frontends.air.interface.members import Scope, array_of, numeric_member, struct_members
 from anylane.frontends.air.interface.metadata import Entry, Parameter
 from anylane.frontends.air.interface.ports import Typed
 from anylane.ir import Access, Constant, Kind, Member, Module, Resource, Shape, Slot, Texel, ops
+from anylane.ir.interface import ELEMENT_BITS, TAG_SHIFT
 from anylane.passes.memory.aliases import replace_resources
 
 _MAX_CONSTANT_BYTES = 1 << 16
 """A longer array in the constant address space is treated as any other buffer."""
 
 _MOST_TEXTURES = 128
+_MOST_MEMBERS = (1 << 64 - TAG_SHIFT - ELEMENT_BITS) - 1
 
 OPAQUE = Kind.TEXTURE, Kind.TEXEL_BUFFER, Kind.SAMPLER
 
+_IN_ARGUMENT_BUFFERS = "buffer", "indirect_buffer", "texture", "sampler"
 _WRITES = "write", "read_write"
 _TEXTURE_TYPE = re.compile(r"(?:texture|depth)(1d|2d|3d|cube|_buffer)(_ms)?(_array)?<(\w+)")
 
@@ -39,31 +43,66 @@ class Bindings:
     def __init__(self, entry: Entry, typed: Typed, constants: Iterable[Constant]) -> None:
         self.resources: dict[Parameter, Resource] = {}
         self.threadgroup_sizes: dict[Parameter, Constant] = {}
+        self.members: list[Resource] = []
+        """What the members of argument buffers refer to."""
+        self._member_count = 0
+        self._open_structs: list[Node | None] = []
         self._names = {constant.name for constant in constants}
         for parameter, type in typed:
             space = type.address_space if isinstance(type, PointerType) else AddressSpace.THREAD
             if parameter.role == "buffer" and space == AddressSpace.THREADGROUP:
                 self.threadgroup_sizes[parameter] = self._threadgroup_size(parameter)
             elif parameter.role in _RESOURCES:
-                family, describe = _RESOURCES[parameter.role]
+                family = _RESOURCES[parameter.role][0]
                 slot = _slot(family, parameter)
                 count = parameter.properties.integer("location_index", 1, position=1)
-                plain = Resource(self._unique_name(parameter, slot), Kind.BUFFER, slot, count=count)
+                plain = Resource(self._unique_name(parameter.name, parameter, slot), Kind.BUFFER, slot, count=count)
                 if not 1 <= count <= _MOST_TEXTURES:
                     raise damaged(f"{plain.name!r} takes {count} slots")
                 ordered = "raster_order_group" in parameter.properties and entry.stage == "fragment"
                 optional = family == "buffer" or bool(parameter.condition) or not parameter.is_used
-                self.resources[parameter] = describe(
-                    replace(plain, ordered=ordered, optional=optional), parameter, space
-                )
+                plain = replace(plain, ordered=ordered, optional=optional)
+                self.resources[parameter] = self._described(plain, parameter, space, 0)
+        self.members.sort(key=lambda resource: resource.tag)
+
+    def _described(self, plain: Resource, parameter: Parameter, space: int, depth: int) -> Resource:
+        resource = _RESOURCES[parameter.role][1](plain, parameter, space)
+        if resource.kind not in (Kind.BUFFER, Kind.CONSTANT_BUFFER):
+            return resource
+        properties, size = parameter.properties, resource.size
+        element, whole = properties.integer("arg_type_size"), properties.integer("buffer_size")
+        copies = max(whole // element, 1) if whole and element and not plain.is_array else None
+        self._open_structs.append(properties.find("struct_type_info", Node))
+        members = _members(parameter, size, element, Scope(plain.name, copies, self._member, depth))
+        self._open_structs.pop()
+        resource = replace(resource, members=tuple(member for member in members if member.end <= size))
+        return replace(resource, packable=False) if resource.holds or resource.tag else resource
+
+    def _member(self, argument: Parameter, scope: Scope) -> Resource | None:
+        """There is none for what is not supported, such as a pointer to a struct inside that same struct."""
+        struct = argument.properties.find("struct_type_info", Node)
+        if argument.role not in _IN_ARGUMENT_BUFFERS or (struct is not None and struct in self._open_structs):
+            return None
+        slot = Slot("member", self._member_count)
+        self._member_count += 1
+        if self._member_count > _MOST_MEMBERS or (scope.copies or 0) > 1 << ELEMENT_BITS:
+            raise UnsupportedError(
+                f"{scope.path!r} is past the limit for argument buffers, of {_MOST_MEMBERS} members that are resources "
+                f"with {1 << ELEMENT_BITS:,} elements each; split the kernel"
+            )
+        name, tag = self._unique_name(scope.path, argument, slot), self._member_count << ELEMENT_BITS
+        plain = Resource(name, Kind.BUFFER, slot, count=scope.copies, optional=True, tag=tag)
+        space = argument.properties.integer("address_space", AddressSpace.DEVICE)
+        self.members.append(self._described(plain, argument, space, scope.depth))
+        return self.members[-1]
 
     def _threadgroup_size(self, parameter: Parameter) -> Constant:
         slot, stated = _slot("threadgroup", parameter), parameter.properties.integer("buffer_size")
-        name, required = self._unique_name(parameter, slot), parameter.is_used and not stated
+        name, required = self._unique_name(parameter.name, parameter, slot), parameter.is_used and not stated
         return Constant(name, slot=str(slot), dtype="uint32", required=required, value=stated)
 
-    def _unique_name(self, parameter: Parameter, slot: Slot) -> str:
-        name = resource_name(parameter.name) or str(slot)
+    def _unique_name(self, wanted: str, parameter: Parameter, slot: Slot) -> str:
+        name = resource_name(wanted) or str(slot)
         while name in self._names:
             name += f"_{parameter.position}"
         self._names.add(name)
@@ -83,6 +122,7 @@ def settle(module: Module, may_be_null: Collection[str], compared: Collection[st
     """
     interface = module.interface
     tested = {*may_be_null, *(inst.root.name for inst in module.instructions if inst.op is ops.LENGTH)}
+    tested |= {root.name for root in module.roots if root.resource and root.resource.tag}
     static = {each.slot for each in interface.static_samplers}
     used = {
         root: replace(each, optional=each.slot in static or each.name in tested, distinct=each.name in compared)
@@ -107,7 +147,7 @@ def _buffer(plain: Resource, parameter: Parameter, space: int) -> Resource:
     """Only a reference has a size. A pointer may reach any number of elements, in the constant address space too."""
     properties = parameter.properties
     element, whole = properties.integer("arg_type_size"), properties.integer("buffer_size")
-    is_constant = space == AddressSpace.CONSTANT and 0 < whole <= _MAX_CONSTANT_BYTES
+    is_constant = space == AddressSpace.CONSTANT and 0 < whole <= _MAX_CONSTANT_BYTES and not plain.tag
     size = whole if is_constant else element
     if size >> 31:
         raise damaged(f"the type of {plain.name!r} has an impossible size")
@@ -117,15 +157,14 @@ def _buffer(plain: Resource, parameter: Parameter, space: int) -> Resource:
         writable=space != AddressSpace.CONSTANT and "read" not in properties,
         packable=space == AddressSpace.CONSTANT,
         size=size,
-        members=tuple(member for member in _members(plain.name, parameter, size, element) if member.end <= size),
     )
 
 
-def _members(name: str, parameter: Parameter, size: int, element: int) -> list[Member]:
+def _members(parameter: Parameter, size: int, element: int, scope: Scope) -> list[Member]:
     """A struct's fields; anything else is one member with the buffer's own name."""
-    member = numeric_member(name, parameter.type_name)
+    member = numeric_member(scope.path, parameter.type_name)
     if (info := parameter.properties.find("struct_type_info", Node)) is not None:
-        member = Member(name, 0, None, members=tuple(struct_members(info)))
+        member = Member(scope.path, 0, None, members=tuple(struct_members(info, scope)))
     if member is None:
         return []
     if 0 < element < size:

@@ -68,7 +68,7 @@ def _update(name: str, site: Site, pointer: Pointer, operand: Value, order: Valu
 def _load(site: Site, pointer: Pointer, order: Value) -> Value:
     type = site.result_type
     with _ordered(site, order):
-        if all(isinstance(target, Root) and target.writable for target in pointer.targets):
+        if all(isinstance(target, Root) and target.writable for target in pointer.targets if target):
             loaded = site.importer.memory.atomic(pointer, ops.OR, Const(_word_for(site, type), 0))
         else:
             loaded = site.load(pointer, _word_for(site, type))

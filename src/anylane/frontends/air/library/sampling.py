@@ -6,11 +6,12 @@ from functools import partial
 
 from anylane.bitcode import types
 from anylane.bitcode.importer import Pointer
+from anylane.bitcode.importer.argument_buffers import narrowed
 from anylane.frontends.air.interface.samplers import State
 from anylane.frontends.air.library.table import Table
 from anylane.frontends.air.library.texture_calls import Form, Operands, TextureCall
 from anylane.frontends.air.library.textures import define, null_pointer, sizes
-from anylane.ir import F32, I32, Const, Op, Resource, Role, Root, Shape, Type, Value, Values, ops
+from anylane.ir import F32, I32, Const, Kind, Op, Resource, Role, Root, Shape, Type, Value, Values, ops
 from anylane.ir.sampler import Filter
 
 TABLE = Table()
@@ -51,7 +52,9 @@ def _look_up(
             raise call.site.misdeclared()
         if op is not ops.TEXTURE_LEVEL_IMPLICIT:
             call.check_channels(resource, results[0])
-        return call.site.importer.references.dispatch(sampler, partial(through, texture), results)
+        return call.site.importer.references.dispatch(
+            narrowed(sampler, Kind.SAMPLER), partial(through, texture), results
+        )
 
     return call.on_texture(on, results)
 

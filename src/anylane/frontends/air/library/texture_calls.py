@@ -156,9 +156,9 @@ class TextureCall:
         return self.site.importer.references.dispatch(self.texture, on, results)
 
     def handle(self, pointer: Pointer, root: Root) -> Value:
-        """The offset of a pointer into an array of resources is the element's index."""
-        if not (root.resource and root.resource.is_array):
-            return root
+        """The offset of a pointer into an array of resources is the element's index, unless its tag has that."""
+        if not (root.resource and root.resource.is_array) or root.resource.tag:
+            return self.site.importer.references.handle(pointer, root)
         index = pointer.offset.position(self.b, 1, 0, I32)
         with self.b.flagged(0 if isinstance(index, Const) else NON_UNIFORM):
             return self.b.element(root, index)

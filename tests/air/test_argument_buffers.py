@@ -1,0 +1,189 @@
+"""Structs whose members are pointers, textures and samplers."""
+
+import json
+
+import numpy as np
+import pytest
+from support import assert_valid_wgsl
+from support.air import buffer, builtin, kernel
+from support.hosts import on_vulkan, on_webgpu
+from support.spirv import assert_valid
+
+import anylane as al
+
+DEVICE, CONSTANT = "ptr addrspace(1)", "ptr addrspace(2)"
+THREAD = builtin("thread_position_in_grid", "i")
+OUT = buffer("out", 1)
+
+
+def typed(type, size, struct=""):
+    info = f'!"air.struct_type_info", {struct}, ' if struct else ""
+    return f'{info}!"air.arg_type_size", i32 {size}, !"air.arg_type_name", !"{type}"'
+
+
+def member(name, offset, role, length=0):
+    argument = f'!{{i32 0, {role}, !"air.arg_name", !"{name}"}}'
+    return f'i32 {offset}, i32 8, i32 {length}, !"any", !"{name}", !"air.indirect_argument", {argument}'
+
+
+def pointer(name, offset, type="float", size=4, length=0, access="read", struct=""):
+    role = "indirect_buffer" if struct else "buffer"
+    return member(name, offset, f'!"air.{role}", !"air.{access}", {typed(type, size, struct)}', length)
+
+
+def number(name, offset):
+    argument = '!{i32 0, !"air.indirect_constant"}'
+    return f'i32 {offset}, i32 4, i32 0, !"float", !"{name}", !"air.indirect_argument", {argument}'
+
+
+def nested(name, offset, size, struct, length=0):
+    return f'!"air.struct_type_info", {struct}, i32 {offset}, i32 {size}, i32 {length}, !"S", !"{name}"'
+
+
+def struct(*fields):
+    return f"!{{{', '.join(fields)}}}"
+
+
+def arguments(size, *fields, is_reference=True, space=2):
+    whole = f'!"air.buffer_size", i32 {size}, ' * is_reference
+    role = f'!"air.indirect_buffer", {whole}!"air.location_index", i32 0, i32 1, {typed("Args", size, struct(*fields))}'
+    return f"ptr addrspace({space})", "args", role
+
+
+def scaled_rows(load_row="%row = load ptr addrspace(1), ptr addrspace(2) %place"):
+    """struct { array<float*, 3> rows; float* sums; float gain; }: sums[i] = gain * rows[i % 3][i / 3]."""
+    rows = nested("rows", 0, 24, struct(pointer("__elems", 0, length=3)))
+    body = f"""
+        %which = urem i32 %i, 3
+        %column = udiv i32 %i, 3
+        %place = getelementptr [3 x {DEVICE}], {CONSTANT} %args, i32 0, i32 %which
+        {load_row}
+        %from = getelementptr float, {DEVICE} %row, i32 %column
+        %x = load float, {DEVICE} %from
+        %gain_ = getelementptr i8, {CONSTANT} %args, i32 32
+        %gain = load float, {CONSTANT} %gain_
+        %y = fmul float %x, %gain
+        %sums_ = getelementptr i8, {CONSTANT} %args, i32 24
+        %sums = load {DEVICE}, {CONSTANT} %sums_
+        %to = getelementptr float, {DEVICE} %sums, i32 %i
+        store float %y, {DEVICE} %to"""
+    return kernel([arguments(40, rows, pointer("sums", 24, access="read_write"), number("gain", 32)), THREAD], body)
+
+
+def test_pointers_among_numbers(any_device):
+    first, second, sums = np.float32([1, 2, 3]), np.float32([4, 5]), np.ones(9, np.float32)
+    args = {"rows": [first, second], "sums": sums, "gain": 2}
+    scaled_rows().launch([args], threads=9, device=any_device, ignore=["out_of_bounds"])
+    assert sums.tolist() == [2, 8, 0, 4, 10, 0, 6, 0, 0]
+
+
+def test_views_of_one_array_on_the_device_in_a_graph(any_device):
+    data = al.to_device(np.arange(12, dtype=np.float32), any_device)
+    args = {"rows": [data[4:6], data[1:3], data[1:3]], "sums": data[6:], "gain": 1}
+    with al.record(any_device) as graph:
+        scaled_rows().launch([args], threads=6, device=any_device)
+    graph.run()
+    assert data.numpy()[6:].tolist() == [4, 1, 1, 5, 2, 2]
+
+
+@pytest.mark.parametrize(
+    "load_row",
+    [
+        f"%bits = load i64, {CONSTANT} %args\n%own = alloca [3 x {DEVICE}]\n"
+        f"call void @llvm.memcpy.p0.p2.i32(ptr %own, {CONSTANT} %args, i32 24, i1 false)\n"
+        f"%at = getelementptr [3 x {DEVICE}], ptr %own, i32 0, i32 %which\n%row = load {DEVICE}, ptr %at",
+        f"%at = getelementptr {DEVICE}, {CONSTANT} %args, i32 %which\n%row = load {DEVICE}, {CONSTANT} %at",
+    ],
+    ids=["from a private copy", "by plain arithmetic"],
+)
+def test_other_ways_to_a_pointer(load_row):
+    sums = np.zeros(3, np.float32)
+    scaled_rows(load_row).launch([{"rows": [[1], [2], [3]], "sums": sums, "gain": 1}], threads=3, device="check")
+    assert sums.tolist() == [1, 2, 3]
+
+
+def test_a_list_of_structs_that_point_to_structs(any_device):
+    inner = struct(number("bias", 0), pointer("bytes", 8, "uchar", 1))
+    body = f"""
+        %place = getelementptr {DEVICE}, {CONSTANT} %args, i32 %i
+        %item = load {DEVICE}, {CONSTANT} %place
+        %absent = icmp eq {DEVICE} %item, null
+        %bias = load float, {DEVICE} %item
+        %bytes_ = getelementptr i8, {DEVICE} %item, i32 8
+        %bytes = load {DEVICE}, {DEVICE} %bytes_
+        %third = getelementptr i8, {DEVICE} %bytes, i32 2
+        %byte = load i8, {DEVICE} %third
+        %x = uitofp i8 %byte to float
+        %sum = fadd float %x, %bias
+        %y = select i1 %absent, float -1.0, float %sum
+        %to = getelementptr float, {DEVICE} %out, i32 %i
+        store float %y, {DEVICE} %to"""
+    program = kernel([arguments(8, pointer("item", 0, "S", 16, struct=inner), is_reference=False), OUT, THREAD], body)
+    items = [{"bias": 0.5, "bytes": np.uint8([1, 2, 3])}, None, {"bias": 10, "bytes": np.uint8([9, 9])}]
+    out = np.zeros(3, np.float32)
+    args = [[{"item": each} for each in items], out]
+    program.launch(args, threads=3, device=any_device, ignore=["out_of_bounds"])
+    assert out.tolist() == [3.5, -1, 10]
+
+
+def test_textures_and_samplers_in_an_array_of_structs(any_device):
+    picture = member("picture", 0, '!"air.texture", !"air.sample", !"air.arg_type_name", !"texture2d<float, sample>"')
+    materials = nested("materials", 0, 16, struct(picture, member("how", 8, '!"air.sampler"')), length=3)
+    rest = "<2 x float> <float 0.625, float 0.5>, i1 true, <2 x i32> zeroinitializer, i1 true, float 0.0, float 0.0"
+    body = f"""
+        %place = getelementptr [2 x ptr], {CONSTANT} %args, i32 %i
+        %picture = load {DEVICE}, {CONSTANT} %place
+        %how_ = getelementptr i8, {CONSTANT} %place, i32 8
+        %how = load {CONSTANT}, {CONSTANT} %how_
+        %got = call {{<4 x float>, i8}} @air.sample_texture_2d.v4f32({DEVICE} %picture, {CONSTANT} %how, {rest})
+        %texel = extractvalue {{<4 x float>, i8}} %got, 0
+        %red = extractelement <4 x float> %texel, i32 0
+        %to = getelementptr float, {DEVICE} %out, i32 %i
+        store float %red, {DEVICE} %to"""
+    ramp, out = np.repeat(np.float32([[[0], [1]]]), 4, axis=2), np.ones(3, np.float32)
+    given = [(ramp, al.Sampler(filter="linear")), (3 * ramp, al.Sampler(filter="nearest")), (None, None)]
+    args = {"materials": [{"picture": each, "how": how} for each, how in given]}
+    program = kernel([arguments(48, materials), OUT, THREAD], body)
+    program.launch([args, out], threads=3, device=any_device)
+    assert np.allclose(out, [0.75, 3, 0], atol=0.01)
+    assert_valid(program.emit("spirv").code)
+    assert_valid_wgsl(program.emit("wgsl").code)
+
+
+@pytest.mark.parametrize("host", [on_webgpu, on_vulkan])
+def test_a_host_packs_it_from_the_layout(host):
+    program, words = scaled_rows(), np.zeros(10, np.uint32)
+    layout = json.loads(program.emit("wgsl").layout.to_json())
+    ((rows, sums, gain),) = [each["members"] for each in layout["argument_buffers"]]
+    for index, start in enumerate([8, 0, 16]):
+        words[(rows["offset"] + index * rows["strides"][0]) // 4 :][:2] = start, rows["tag"] << 8
+    words[sums["offset"] // 4 + 1] = sums["tag"] << 8
+    words.view(np.float32)[gain["offset"] // 4] = 10
+    arrays = {"args": words, rows["resource"]: np.arange(6, dtype=np.float32), sums["resource"]: np.zeros(6, "f")}
+    host(program, arrays, {}, (6, 1, 1))
+    assert (layout["version"], arrays["args.sums"].tolist()) == (3, [20, 0, 40, 30, 10, 50])
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        ([np.zeros(5, np.uint64)], "pass a dict of rows, sums, gain"),
+        ([{"rows": [], "gain": 1}], "give a value for sums"),
+        ([{"rows": [None] * 4, "sums": None, "gain": 1}], "list of up to 3"),
+        ([{"rows": [np.zeros(2)], "sums": None, "gain": 1}], r"member rows\[0\]: it holds float32, not float64"),
+        ([{"rows": [], "sums": b"1234", "gain": 1}], "writes argument args.sums"),
+        ({"args.sums": np.zeros(1, np.float32)}, "member of an argument buffer"),
+    ],
+)
+def test_mistakes_name_the_member(args, message):
+    with pytest.raises(al.LaunchError, match=message):
+        scaled_rows().launch(args, threads=1, device="check")
+
+
+def test_a_kernel_cannot_write_one():
+    parameters = [arguments(16, pointer("p", 0), number("n", 8), space=1), OUT]
+    with pytest.raises(al.UnsupportedError, match="stores a pointer in an argument buffer"):
+        kernel(parameters, f"store {DEVICE} %out, {DEVICE} %args").emit("ir")
+    program = kernel(parameters, f"%n = getelementptr i8, {DEVICE} %args, i32 8\nstore float 1.0, {DEVICE} %n")
+    with pytest.raises(al.LaunchError, match="writes the argument buffer args"):
+        program.launch([{"p": None, "n": 0}], threads=1, device="check")
