@@ -138,7 +138,8 @@ class MockDriver:
         assert size > 0
         if size + sum(length for length, _ in self.allocations.values()) > self._memory:
             raise _Status("OUT_OF_MEMORY")
-        backing = np.full(size + 256, 0xA5, np.uint8)
+        backing = np.zeros(size + 256, np.uint8)
+        backing[: 1 << 26] = 0xA5  # The rest of a huge one takes no memory until it is written.
         address = -(-backing.ctypes.data // 256) * 256
         self.allocations[address] = size, backing
         return address

@@ -16,6 +16,9 @@ from anylane.runtime.textures import Image
 
 MAX_BUFFER_BYTES = 2**31 - 1
 """What a signed 32-bit offset reaches."""
+_MAX_INDEXED_BYTES = 2**32 - 2**16
+_FAR_REACHING = ("cpu", "cuda")
+"""There a kernel's signed index is scaled in 64 bits, and only the length has 32."""
 
 
 class _Use(NamedTuple):
@@ -104,8 +107,11 @@ class MemoryRules:
             raise LaunchError(f"argument {use} is on {home}; {advice}")
         if use.is_written and not buffer.writable:
             raise _read_only(use)
-        if (size := buffer.size if self._takes_strides else buffer.array.nbytes) > MAX_BUFFER_BYTES:
-            raise LaunchError(f"argument {use} has {size} bytes, and offsets reach only {MAX_BUFFER_BYTES}; split it")
+        size, most = buffer.size if self._takes_strides else buffer.array.nbytes, MAX_BUFFER_BYTES
+        if self._takes_strides and self._device in _FAR_REACHING:
+            most = min(most * max(use.resource.size, 1), _MAX_INDEXED_BYTES)
+        if size > most:
+            raise LaunchError(f"argument {use} has {size} bytes, and offsets reach only {most}; split it")
 
     def _check_overlap(self, writer: _Use, written: Buffer, other: _Use, buffer: Buffer) -> None:
         """One array may be passed twice, and a level may be written beside the texture that it is part of."""
