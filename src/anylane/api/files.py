@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from anylane.errors import InputError, OwnFaults, UnsupportedError
 
 PathLike = str | os.PathLike[str]
 
+_BUNDLES = ".framework", ".xcframework", ".bundle", ".app"
 _LEAST_MAPPED_BYTES = 8 << 20
 _LONGEST_TEXT, _LONGEST_STREAM = 16 << 20, 256 << 20
 
@@ -28,6 +30,23 @@ def map_file(path: PathLike) -> bytes | mmap:
     with _reading(path), Path(path).open("rb") as file:
         is_large = os.fstat(file.fileno()).st_size >= _LEAST_MAPPED_BYTES
         return mmap(file.fileno(), 0, access=ACCESS_READ) if is_large else _contents(file, path, _LONGEST_STREAM)
+
+
+def is_bundle(path: PathLike) -> bool:
+    """Whether it is one of the folders that macOS shows as a file."""
+    return as_path(path).suffix in _BUNDLES and os.path.isdir(path)  # noqa: PTH112  # It raises for no path.
+
+
+def zip_of(bundle: PathLike) -> bytes:
+    """Its binaries and Metal libraries as one file. A bundle's links lead to files that it has anyway."""
+    import zipfile
+
+    data = io.BytesIO()
+    with _reading(bundle), zipfile.ZipFile(data, "w", strict_timestamps=False) as archive:
+        for path in sorted(Path(bundle).rglob("*")):
+            if path.suffix in ("", ".dylib", ".metallib") and path.is_file() and not path.is_symlink():
+                archive.write(path, path.relative_to(bundle))
+    return data.getvalue()
 
 
 def start_of(path: PathLike, size: int) -> bytes:

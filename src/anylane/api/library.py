@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from mmap import mmap
 
-from anylane.api.files import Naming, PathLike, file_label, map_file
+from anylane.api.files import Naming, PathLike, file_label, is_bundle, map_file, zip_of
 from anylane.api.program import Program, has_compiled_code
 from anylane.api.readers import StoredSource, read_sources
 from anylane.errors import InputError
@@ -57,6 +57,11 @@ class Library(Mapping[str, Program]):
     def __len__(self) -> int:
         return len(self._sources)
 
+    @property
+    def libraries(self) -> Mapping[str, str]:
+        """Each Metal library in the file, by its number. `self["2:name"]` is that function of the second."""
+        return self._sources.libraries if isinstance(self._sources, SeparateEntries) else {}
+
     def only(self) -> Program:
         """The one entry point, or an error that lists them."""
         if not self:
@@ -76,7 +81,7 @@ def load(file: PathLike | bytes | bytearray | memoryview) -> Library:
     """Open a compiled shader, given as a path or as its bytes."""
     if isinstance(file, bytes | bytearray | memoryview):
         return _read(bytes(file), "<bytes>")
-    return _read(map_file(file), file_label(file))
+    return _read(zip_of(file) if is_bundle(file) else map_file(file), file_label(file))
 
 
 def _read(data: bytes | mmap, label: str) -> Library:

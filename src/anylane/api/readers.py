@@ -18,6 +18,8 @@ from anylane.runtime.cache import digest
 _DXIL, _AIR = "anylane.frontends.dxil", "anylane.frontends.air"
 READERS = {b"DXBC": _DXIL, b"MTLB": _AIR, b"\xde\xc0\x17\x0b": _AIR}
 _BITCODE = b"BC\xc0\xde"
+_HOLDS_METAL = re.compile(rb"PK(\x03\x04|\x05\x06)|\xca\xfe\xba[\xbe\xbf]|\xcb\xfe\xba\xbe|[\xce\xcf]\xfa\xed\xfe")
+"""A zip, a universal binary, or Mach-O."""
 _AIR_TEXT = re.compile(rb'target triple = "air|!air\.\w+ *=')
 
 # Files that people mistake for a compiled shader: a pattern for the start of each, and what to tell them.
@@ -25,10 +27,6 @@ _NOT_READ = (
     (rb"\A\Z", "the file is empty; compile the shader again"),
     (rb"\A(M|MT|MTL|D|DX|DXB|B|BC|BC\xc0)\Z", "the file is truncated; copy or compile it again"),
     (rb"\A(\x03\x02\x23\x07|\x07\x23\x02\x03)", "this is SPIR-V, which anylane does not read; compile without -spirv"),
-    (
-        rb"\A[\xca\xcb]\xfe\xba\xbe",
-        "this is a universal binary; take one library out of it with `xcrun metal-lipo -thin`",
-    ),
     (rb"\A(\xff\xfe|\xfe\xff)", "this is text in UTF-16; save it as UTF-8 if it is AIR, or else compile it first"),
     (
         rb"<metal_\w+>|namespace metal|\[\[ *(buffer|thread_position_in_grid|stage_in)\b",
@@ -77,7 +75,7 @@ def _reader_of(data: bytes | mmap) -> str:
         module = read_module(data[:])
         has_functions = any(module.named_metadata(f"air.{stage}") for stage in ("kernel", "vertex", "fragment"))
         return _AIR if module.triple.startswith("air") or has_functions else _DXIL
-    if is_air_text(data):
+    if _HOLDS_METAL.match(start) or is_air_text(data):
         return _AIR
     raise InputError(next((advice for pattern, advice in _NOT_READ if re.search(pattern, start)), _UNKNOWN))
 

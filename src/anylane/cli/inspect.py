@@ -32,6 +32,7 @@ def inspect_command(file: str, entry: str | None, pattern: str | None, as_json: 
       anylane inspect blur.dxil
       anylane inspect library.dxil --entry sharpen --json
       anylane inspect mlx.metallib --filter 'softmax*float32'
+      anylane inspect libtorch_cpu.dylib --entry 2:index_select_32bit
       anylane inspect fury.simc
     """
     if is_rule_list(file) and not as_json and entry is None:
@@ -39,6 +40,9 @@ def inspect_command(file: str, entry: str | None, pattern: str | None, as_json: 
         return
     library = open_library(file)
     names = filtered(library, pattern) if entry is None else [entry]
+    if len(library.libraries) > 1 and entry is None:
+        for number, description in library.libraries.items():
+            click.echo(f"library {number}: {printable(description)}; choose it as {number}:NAME", err=True)
     if len(names) > _MOST_DETAILED and not as_json:
         click.echo("\n".join(map(printable, names)))
         click.echo(f"{len(names):,} entry points; see their arguments with --entry or a narrower --filter", err=True)

@@ -13,6 +13,9 @@ from anylane.ir import Cut, Interface, Module, Size
 class SeparateEntries(Mapping[str, "Source"]):
     """The entry points of a file in which each can be read alone."""
 
+    libraries: Mapping[str, str]
+    """What each of the file's libraries is, by the prefix that chooses it."""
+
     @abstractmethod
     def part(self, name: str) -> bytes:
         """The bytes that the same reader would read this one entry point from."""

@@ -26,7 +26,7 @@ from anylane.bitcode.importer.memory import Memory
 from anylane.bitcode.importer.references import Handle, Pointer, References, Scalar, Scalars, as_pointer
 from anylane.bitcode.importer.scalars import FLOAT_TYPES, Representation, integer_holding
 from anylane.bitcode.importer.variables import Variable
-from anylane.bitcode.types import FloatType, IntType, PointerType, Type
+from anylane.bitcode.types import METADATA, FloatType, IntType, PointerType, Type
 from anylane.bitcode.values import BasicBlock, Instruction
 from anylane.bitcode.verify import Flow
 from anylane.errors import Error, InputError, UnsupportedError
@@ -95,7 +95,7 @@ class Importer:
 
     def translate(self, instruction: Instruction) -> Scalars:
         """Builds any instruction but a phi or a terminator. An override finds its operands with `scalars`."""
-        operands = [self.scalars(operand) for operand in instruction.operands]
+        operands = [() if operand.type is METADATA else self.scalars(operand) for operand in instruction.operands]
         if instruction.opcode == "call":
             return self._call(instruction, operands)
         if instruction.opcode == "alloca":

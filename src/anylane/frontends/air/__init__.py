@@ -1,7 +1,7 @@
 """Reads AIR, the compiled form of Metal's functions: `.metallib` libraries, `.air` bitcode and `.ll` text.
 
-`container` and `assembly` find the bitcode, and `interface` reads its metadata. `translate` turns the code into IR with
-the tables in `library`, and `stages` adds a graphics function's inputs and outputs.
+`bundles`, `container` and `assembly` find the bitcode, and `interface` reads its metadata. `translate` turns the
+code into IR with the tables in `library`, and `stages` adds a graphics function's inputs and outputs.
 """
 
 from __future__ import annotations
@@ -16,9 +16,11 @@ from anylane.bitcode.module import Module, read_module
 from anylane.errors import InputError, LaunchError, UnsupportedError
 from anylane.frontends import SeparateEntries, Source
 from anylane.frontends.air.assembly import assemble
+from anylane.frontends.air.bundles import BINARIES, ZIP, Found, find_libraries
 from anylane.frontends.air.container import MAGIC, Container
 from anylane.frontends.air.interface.kernel import Kernel
 from anylane.frontends.air.interface.metadata import Entry, read_entries
+from anylane.frontends.air.libraries import Catalogue
 from anylane.frontends.air.stages import StageTranslator
 from anylane.frontends.air.translate import Translator
 from anylane.wording import listing
@@ -29,22 +31,32 @@ _TRANSLATORS = {"compute": Translator, "vertex": StageTranslator, "fragment": St
 
 def read(data: bytes | mmap) -> Mapping[str, Source]:
     if data[: len(MAGIC)] == MAGIC:
-        return _Functions(Container(data))
+        return _Functions(Catalogue([Found("in the file", Container(data))]))
+    if data[:2] == ZIP or data[:4] in BINARIES:
+        return _Functions(Catalogue(find_libraries(data)))
     module = read_module(data[:] if data[:4] in _BITCODE else assemble(data[:]))
     return {entry.name: _EntryPoint(entry.name, module, entry) for entry in read_entries(module)}
 
 
 class _Functions(SeparateEntries):
-    """A library's functions. Each is a module of its own, which is read when it is asked for."""
+    """The functions of a file's libraries. Each is a module of its own, which is read when it is asked for."""
 
-    def __init__(self, container: Container) -> None:
-        self._container = container
+    def __init__(self, catalogue: Catalogue) -> None:
+        self._catalogue = catalogue
+        self.libraries = catalogue.descriptions
 
     def part(self, name: str) -> bytes:
-        return self._container.module(name)
+        container, name = self._find(name)
+        return container.module(name)
 
-    def __getitem__(self, name: str) -> Source:
-        module = read_module(self.part(name))
+    def _find(self, key: str) -> tuple[Container, str]:
+        if (found := self._catalogue.find(key)) is None:
+            raise KeyError(key)
+        return found
+
+    def __getitem__(self, key: str) -> Source:
+        container, name = self._find(key)
+        module = read_module(container.module(name))
         entries = read_entries(module)
         for entry in entries:
             if entry.name == name or len(entries) == 1:
@@ -54,13 +66,13 @@ class _Functions(SeparateEntries):
         raise damaged(f"the module of {name!r} does not define it")
 
     def __contains__(self, name: object) -> bool:
-        return name in self._container.records
+        return isinstance(name, str) and self._catalogue.find(name) is not None
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._container.records)
+        return iter(self._catalogue.listed)
 
     def __len__(self) -> int:
-        return len(self._container.records)
+        return len(self._catalogue.listed)
 
 
 class _EntryPoint:

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 from anylane.errors import InputError
+from anylane.frontends.air.float_literals import with_old_floats
 
 # Text that states no data layout gets the one way in which Apple's differs from LLVM's default.
 _ASSEMBLER = """
@@ -15,19 +16,22 @@ with contextlib.suppress(ImportError, ValueError):  # Windows has no such limit,
     import resource
     resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
 try:
-    module = llvm.parse_assembly(sys.stdin.buffer.read().decode("utf-8-sig", "replace"))
+    module = llvm.parse_assembly(sys.stdin.buffer.read().decode())
 except RuntimeError as error:
     sys.exit(str(error))
 module.data_layout = module.data_layout or "e-i64:64"
 sys.stdout.buffer.write(module.as_bitcode())
 """
 _LONGEST = 64 << 20
+_NEW_ATTRIBUTE = re.compile(r"(?<= )denormal_fpenv\([\w |:,]*\)")
+"""LLVM 23's, which only allows denormals to be flushed."""
 _COMPLAINT = re.compile(r"<string>:(\d+):\d+: error: (.*)")
 
 
 def assemble(text: bytes) -> bytes:
     if len(text) > _LONGEST:
         raise InputError(f"the AIR text is past the limit of {_LONGEST >> 20} MiB; split it, or give the .air file")
+    text = _NEW_ATTRIBUTE.sub("", with_old_floats(text.decode("utf-8-sig", "replace"))).encode()
     # -P keeps the working folder, whose files are the user's, off the import path.
     done = subprocess.run([sys.executable, "-P", "-c", _ASSEMBLER], input=text, capture_output=True, check=False)
     if done.returncode:

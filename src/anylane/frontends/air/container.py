@@ -16,6 +16,8 @@ from anylane.errors import InputError
 MAGIC = b"MTLB"
 
 _HEADER = struct.Struct("<16xQ2Q32x2Q")
+_TARGET = struct.Struct("<4x8s2H")
+_LONGEST_HEADER = 256
 _WORD = struct.Struct("<I")
 _TAG = struct.Struct("<4sH")
 _MODULE_OFFSET = struct.Struct("<16xQ")
@@ -32,18 +34,30 @@ class _Header(NamedTuple):
     modules_size: int
 
 
+def starts_library(data: bytes | mmap, start: int) -> bool:
+    """Whether a library's header is there, and not just its first four letters."""
+    header = _Header(*_HEADER.unpack(data[start : start + _HEADER.size].ljust(_HEADER.size, b"\0")))
+    end = header.modules_start + header.modules_size
+    has_room = _HEADER.size <= header.functions_start <= min(header.modules_start, _LONGEST_HEADER)
+    return has_room and end <= header.file_size < 1 << 40
+
+
 class Container:
-    def __init__(self, data: bytes | mmap) -> None:
-        self._data = data
-        self._header = _Header(*self._unpack(_HEADER, 0))
-        if self._header.modules_start + self._header.modules_size > len(data):
-            raise _damaged(f"it is truncated: it has {len(data):,} of its {self._header.file_size:,} bytes")
+    def __init__(self, data: bytes | mmap, start: int = 0) -> None:
+        self._data, self._start = data, start
+        self._header = _Header(*self._unpack(_HEADER, start))
+        self.size = self._header.modules_start + self._header.modules_size
+        if start + self.size > len(data):
+            raise _damaged(f"it is truncated: it has {len(data) - start:,} of its {self._header.file_size:,} bytes")
+        self.target = self._unpack(_TARGET, start)
+        """The platform, and the versions of the format and of the system, that it was built for."""
+        self.system_version = self.target[1:]
         self.records = {self._name(record): record for record in self._find_records()}
         """Where each function's tags lie, by its name."""
 
     def module(self, name: str) -> bytes:
         tags = dict(self._tags(self.records[name]))
-        start = self._header.modules_start + _number(_MODULE_OFFSET, tags.get(b"OFFT", b""))
+        start = self._start + self._header.modules_start + _number(_MODULE_OFFSET, tags.get(b"OFFT", b""))
         # Old libraries give no size, but the wrapper around the bitcode does.
         size = _number(_MODULE_SIZE, tags[b"MDSZ"]) if b"MDSZ" in tags else sum(self._unpack(_WRAPPER, start))
         if start + size > len(self._data):
@@ -54,8 +68,8 @@ class Container:
         return module
 
     def _find_records(self) -> Iterator[range]:
-        (count,) = self._unpack(_WORD, self._header.functions_start)
-        start = self._header.functions_start + _WORD.size
+        start = self._start + self._header.functions_start + _WORD.size
+        (count,) = self._unpack(_WORD, start - _WORD.size)
         for _ in range(count):
             (size,) = self._unpack(_WORD, start)
             yield range(start + _WORD.size, start + size)

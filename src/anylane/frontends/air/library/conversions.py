@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial, reduce
 
+from anylane.frontends.air.library import rounding
 from anylane.frontends.air.library.table import Site, Table
 from anylane.ir import F32, I1, I8, I32, INTEGER_OF_WIDTH, Builder, Value, Values, ops
 from anylane.ir.formats import FORMATS, Encoding, Format, packed_format
@@ -29,6 +30,21 @@ def _convert(site: Site, x: Value) -> Value:
         b.convert(ops.STOF if from_signed else ops.UTOF, x, type) if type.is_float else b.resize(x, type, from_signed)
     )
 
+
+def _convert_rounding(mode: str, site: Site, x: Value) -> Value:
+    b, type = site.b, site.result_type
+    nearest = _convert(site, x)
+    if x.type.is_float and not type.is_float and type is not I1:
+        return _convert(site, b.apply(rounding.TO_WHOLE[mode], x))
+    if mode == "rte" or not type.is_float or x.type is I1:
+        return nearest
+    if x.type.is_float:
+        return rounding.float_to_float(b, x, type, mode)
+    return rounding.integer_to_float(b, x, site.signed, type, mode)
+
+
+for _mode in rounding.TO_WHOLE:
+    TABLE.add(f"convert.{_mode}", "T", partial(_convert_rounding, _mode))
 
 TABLE.add("normalize_function_constant_predicate", "T", lambda site, x: _truth(site, site.b.bits(x)))
 
