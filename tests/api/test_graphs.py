@@ -276,3 +276,10 @@ def test_a_failed_assertion_loses_no_other_kernels_text(capsys):
 def test_devices_are_compared_on_an_indirect_launch(place):
     groups = al.to_device(np.uint32([2, 1, 1]), place)
     al.testing.assert_devices_agree(mark, [np.zeros((1, 8), np.int32)], groups=groups, devices=["cpu", "check", place])
+
+
+@pytest.mark.parametrize("derive", [al.Arguments.copy, lambda table: table | {"a": 2}, lambda table: {"a": 0} | table])
+def test_a_table_that_is_made_from_another_lets_keys_pass_too(derive):
+    y = np.ones(2, np.float32)
+    axpy.launch(derive(al.Arguments(y=y, x=y, a=2, unused=0)), threads=2)
+    assert y.tolist() == [3, 3]

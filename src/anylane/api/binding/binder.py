@@ -25,6 +25,15 @@ Taken = tuple[Hashable, Any, bytes]
 class Arguments(dict[Any, object]):
     """A table of arguments for several programs. Each takes those that it has, and lets the other keys pass."""
 
+    def copy(self) -> Arguments:
+        return Arguments(self)
+
+    def __or__(self, other: Mapping[Any, Any]) -> Arguments:  # type: ignore[override]
+        return Arguments({**self, **other})
+
+    def __ror__(self, other: Mapping[Any, Any]) -> Arguments:  # type: ignore[override]
+        return Arguments({**other, **self})
+
 
 class Step(NamedTuple):
     name: str
