@@ -7,6 +7,7 @@ import pytest
 from support import load_fixture, need_device
 
 import anylane as al
+from anylane.api.devices import open_device
 
 VIEWS = {
     "slice": lambda x: x[3:9],
@@ -270,3 +271,27 @@ def test_hundreds_of_textures_share_a_few_of_vulkans_allocations(monkeypatch):
     graph.run()
     assert len(calls) < 10
     np.testing.assert_allclose(images[-1].numpy(1), halved(chain(np.float32)[0]) + 449, rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["vulkan", "webgpu"])
+def test_an_array_that_is_larger_than_a_binding_is_used_through_views(name, monkeypatch):
+    device = open_device(need_device(name))
+    monkeypatch.setattr(device, "limits", device.limits._replace(largest_binding=4096))
+    expected = np.arange(5000, dtype=np.float32)
+    array = al.to_device(expected, name)
+
+    def assign(x):
+        x[1000:3000] = 7
+        x[:5] = x[-5:]
+        x[::-2] = x[:2500].copy()
+        x.reshape(50, 100)[:, 3] = x[4000:4050].copy()
+
+    with al.record(name) as graph:
+        assign(array)
+        add.launch([array[4991:4999:2], array[1:21]], threads=4, device=name)
+        add.launch([array[:4], array[-3:]], threads=3, device=name)
+    graph.run()
+    assign(expected)
+    expected[4991:4999:2] += expected[1:5]
+    expected[:3] += expected[-3:]
+    np.testing.assert_array_equal(array.numpy(), expected)

@@ -10,6 +10,7 @@ from math import gcd, prod
 from anylane.errors import LaunchError
 from anylane.ir import I32, INTEGER_OF_WIDTH, Access, Builder, Builtin, Interface, Kind, Module, Resource, Root, Slot
 from anylane.ir.sizes import WORD
+from anylane.runtime.arrays import Buffer
 from anylane.runtime.code import Code
 from anylane.runtime.commands import Arguments, Copy, Executable, Grid, Launch
 
@@ -39,6 +40,19 @@ class Copier:
         count = prod(length for length, _, _ in axes)
         grid = Grid((-(-count // _GROUP), 1, 1), (count, 1, 1))
         return Launch(self._executable(len(axes), unit), arguments, grid, target.overlaps(source))
+
+
+def halves(copy: Copy) -> list[Copy]:
+    """Cut across the axis that spans the most bytes. A single item gives none."""
+    target, source = copy.target.array, copy.source.array
+    axes = zip(target.shape, target.strides, source.strides, strict=True)
+    spans = [(length - 1) * max(abs(to), abs(step)) for length, to, step in axes]
+    if not any(spans):
+        return []
+    axis = spans.index(max(spans))
+    middle = target.shape[axis] // 2
+    keys = [(*[slice(None)] * axis, part) for part in (slice(middle), slice(middle, None))]
+    return [Copy(Buffer(target[key]), Buffer(source[key])) for key in keys]
 
 
 def _axes(copy: Copy) -> tuple[list[tuple[int, int, int]], int]:

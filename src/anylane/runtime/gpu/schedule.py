@@ -20,9 +20,11 @@ from anylane.ir import Size
 from anylane.ir.sizes import WORD, round_up
 from anylane.runtime.arrays import BYTE, Buffer, packed
 from anylane.runtime.commands import Arguments, Command, Copy, Counts, Element, Grid, Launch, TooManyGroups
+from anylane.runtime.copies import halves
 from anylane.runtime.gpu import indirect, loop_limit
 from anylane.runtime.gpu.bindings import Bindings, Constants, Filled
 from anylane.runtime.gpu.device import GpuDevice
+from anylane.runtime.gpu.far_views import set_apart
 from anylane.runtime.gpu.images import Level, State, Transfer, Use, transfers_for
 from anylane.runtime.gpu.memory import GpuMemory, Window
 from anylane.runtime.gpu.shaders import Shader, Stage, disagree, may_be_native
@@ -54,6 +56,8 @@ class GpuSchedule(ABC):
     def __init__(self, device: GpuDevice, commands: Sequence[Command]) -> None:
         self.device, self.constants = device, Constants(device)
         self._connection = device.connection
+        self._reach = device.limits.largest_binding - 2 * device.limits.binding_alignment
+        """The bytes that one binding holds wherever they start."""
         self._alarms: dict[Hashable, _Alarm] = {}
         self._staging = Staging(commands, device.new_memory)
         self._steps = [step for command in self._staging.commands for step in self.steps_of(command)]
@@ -106,13 +110,13 @@ class GpuSchedule(ABC):
 
     def steps_of(self, command: Command) -> Sequence[Step]:
         if isinstance(command, Launch):
-            return [*self._launch(command)]
+            return self._launch(command)
         if isinstance(command, Copy):
             return self._copy(command)
         return cast(Sequence[Step], cast(Any, command).pipeline.steps_of(command, self))
 
     def step(self, bindings: Bindings, encode: Encode) -> list[Step]:
-        return [*(step for copy in bindings.copies for step in self._copy(copy)), Step(encode, bindings.uses)]
+        return [*self._copies(bindings.copies), Step(encode, bindings.uses)]
 
     def bindings(self) -> Bindings:
         return Bindings(self.device, self.constants)
@@ -144,7 +148,13 @@ class GpuSchedule(ABC):
         key = start, shader.code.summary.interface.stage
         return {**arguments, loop_limit.PROBE.name: [self.alarm(key, start, loop_limit.check)]}
 
-    def _launch(self, launch: Launch) -> Iterator[Step]:
+    def _launch(self, launch: Launch) -> Sequence[Step]:
+        if not self.device.limits.tracks_whole_buffers:
+            return [*self._dispatches(launch)]
+        before, launch, after = set_apart(launch, self._reach, self.device.new_memory)
+        return [*self._copies(before), *self._dispatches(launch), *self._copies(after)]
+
+    def _dispatches(self, launch: Launch) -> Iterator[Step]:
         shader, grid, most = cast(Shader, launch.executable), launch.grid, self.device.limits.most_groups
         # Code for an exact grid reads the hidden parameters anyway, so it can always take a part of one.
         is_split = isinstance(grid, Grid) and (shader.exact or any(map(operator.gt, grid.groups, most)))
@@ -176,6 +186,9 @@ class GpuSchedule(ABC):
         arguments = {each.name: [element] for each, element in zip(indirect.RESOURCES, elements, strict=True)}
         return Launch(self.device.indirect_guard, arguments, _ONE_GROUP), granted
 
+    def _copies(self, copies: Sequence[Copy]) -> list[Step]:
+        return [step for copy in copies for step in self._copy(copy)]
+
     def _copy(self, copy: Copy) -> list[Step]:
         (target, source), limits = copy, self.device.limits
         if not target.size:
@@ -183,7 +196,8 @@ class GpuSchedule(ABC):
         is_aligned = not (target.offset | source.offset | target.size) % limits.copy_alignment
         is_apart = target.memory is not source.memory or not limits.tracks_whole_buffers
         if not (target.is_dense and source.is_dense and is_aligned and is_apart):
-            return [*self._launch(self.device.copier.launch(copy))]
+            parts = halves(copy) if max(target.size, source.size) > self._reach else []
+            return self._copies(parts) or [*self._launch(self.device.copier.launch(copy))]
         bindings = self.bindings()
         return self.step(bindings, self._copy_bytes(bindings.window(target, True), bindings.window(source, False)))
 
