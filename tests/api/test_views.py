@@ -8,6 +8,7 @@ from support import load_fixture, need_device
 
 import anylane as al
 from anylane.api.devices import open_device
+from anylane.runtime.arrays import lease_of
 
 VIEWS = {
     "slice": lambda x: x[3:9],
@@ -295,3 +296,19 @@ def test_an_array_that_is_larger_than_a_binding_is_used_through_views(name, monk
     expected[4991:4999:2] += expected[1:5]
     expected[:3] += expected[-3:]
     np.testing.assert_array_equal(array.numpy(), expected)
+
+
+@pytest.mark.parametrize("name", ["vulkan", "webgpu"])
+def test_a_window_that_slides_over_an_array_leaves_few_images(name):
+    rows = np.arange(40 * 16 * 4, dtype=np.float32).reshape(40, 16, 4)
+    strip, target = al.to_device(rows, need_device(name)), al.zeros((8, 8, 4), device=name)
+    with al.record(name) as graph:
+        halve(al.Texture(strip[:16]), al.Texture(target), name)
+    graph.run()
+    for top in range(1, 25):
+        halve(al.Texture(strip[top : top + 16]), al.Texture(target), name)
+    np.testing.assert_allclose(target.numpy(), halved(rows[24:]), rtol=1e-5)
+    assert len(lease_of(strip).held().levels) <= 11
+    strip[:] = rows + 1000
+    graph.run()
+    np.testing.assert_allclose(target.numpy(), halved(rows[:16] + 1000), rtol=1e-5)

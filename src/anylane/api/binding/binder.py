@@ -28,10 +28,10 @@ class Arguments(dict[Any, object]):
     def copy(self) -> Arguments:
         return Arguments(self)
 
-    def __or__(self, other: Mapping[Any, Any]) -> Arguments:  # type: ignore[override]
+    def __or__(self, other: Mapping[Any, Any]) -> Arguments:
         return Arguments({**self, **other})
 
-    def __ror__(self, other: Mapping[Any, Any]) -> Arguments:  # type: ignore[override]
+    def __ror__(self, other: Mapping[Any, Any]) -> Arguments:
         return Arguments({**other, **self})
 
 

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 _PAGE = 1 << 12
 _LARGEST_VECTOR = 32
 _LARGEST_STRUCTURE = 2048
+_MOST_COPIES = 4
+"""How many times its own bytes a memory keeps in images."""
 
 
 class _Addresses:
@@ -83,10 +85,24 @@ class GpuMemory(Memory):
             kind, first_layer = whole, (layer or 0) * (FACES if shape is Shape.CUBE else 1)
         spans = tuple((level.offset, level.offset + level.size) for level in image.levels)
         if (kind, spans) not in self._images:
+            self._forget_oldest()
             handle = self._owner.create_image(kind)
             self._images[kind, spans] = [Level(handle, kind, number, *span) for number, span in enumerate(spans)]
             self.levels += self._images[kind, spans]
         return ImageView(self._images[kind, spans][first_level : first_level + count], first_layer, layers)
+
+    def _forget_oldest(self) -> None:
+        """Else a window that slides over an array would leave an image at each place. A graph may bring one back."""
+        excess = sum(level.end - level.start for level in self.levels) - _MOST_COPIES * self.size
+        if excess <= 0:
+            return
+        kept = dict.fromkeys(self.levels)
+        for level in self.levels:
+            if excess > 0 and level.state is not State.AHEAD and not level.pairing:
+                level.state, excess = State.STALE, excess - (level.end - level.start)
+                del kept[level]
+        self.levels = [*kept]
+        self._images = {key: levels for key, levels in self._images.items() if not kept.keys().isdisjoint(levels)}
 
     def aspect_of(self, image: Image, partner: Image) -> ImageView:
         """The depths or the stencil values of an image that has both. The two may be one, if it has no depths."""

@@ -62,6 +62,7 @@ class GpuSchedule(ABC):
         self._staging = Staging(commands, device.new_memory)
         self._steps = [step for command in self._staging.commands for step in self.steps_of(command)]
         self._memories = {use.memory for step in self._steps for use in step.uses}
+        self._levels = {use.level: use.memory for step in self._steps for use in step.uses if use.level}
         self._passes: LRUCache[Hashable, tuple[Any, dict[Level, State]]] = LRUCache(_MOST_PASSES)
 
     def run(self, times: int) -> None:
@@ -70,6 +71,9 @@ class GpuSchedule(ABC):
                 raise DeviceError(
                     f"the {self.device.name} device was lost since this graph was recorded; record it again"
                 )
+            for level, memory in self._levels.items():
+                if level.state is State.STALE and level not in memory.levels:  # It was forgotten.
+                    memory.levels.append(level)
             self._staging.upload()
             for alarm in self._alarms.values():
                 alarm.memory.write(0, np.frombuffer(alarm.start, BYTE))
