@@ -160,3 +160,20 @@ def test_an_index_that_two_accesses_to_shared_memory_use(distance):
     expected = np.sort(keys.reshape(-1, 2, distance), axis=1).ravel()
     swap_pairs.launch([keys], groups=1)
     assert keys.tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize(("words", "length"), [(8, 400), (11, 400), (16, 399), (9, 5)])
+def test_records_at_scattered_indices(words, length):
+    """Some vectors are inside the array, some reach past its end, and their inactive lanes point far outside."""
+    b, places, data, out = Builder(), buffer("places", 0, False), buffer("data", 1, False), buffer("out")
+    (place,) = b.load(places, thread := b.builtin(Builtin.GLOBAL_ID), Access(4), I32)
+    b.if_(
+        b.sle(0, place), lambda: b.store(out, thread, Access(4 * words), *b.load(data, place, Access(8, 4), I32, words))
+    )
+    rng = np.random.default_rng(words)
+    chosen = np.concatenate([rng.integers(-50, 180, 64), rng.integers(170, 210, 64)]).astype(np.int32)
+    given, found = np.arange(1, length + 1, dtype=np.uint32), np.zeros((128, words), np.uint32)
+    module = make_module(b, [places, data, out], (64, 1, 1))
+    run(module, {"places": chosen.view(np.uint32), "data": given, "out": found}, groups=2, device="cpu")
+    expected = np.pad(given, (0, 500))[2 * chosen[:, None] + 1 + np.arange(words)]
+    np.testing.assert_array_equal(found, expected * (chosen >= 0)[:, None])

@@ -16,7 +16,7 @@ from anylane.backends.llvm.simd.coalescing import STEPS_INDEX
 from anylane.backends.llvm.simd.lanes import Lanes
 from anylane.backends.llvm.simd.runs import RunFinder, Runs
 from anylane.backends.llvm.simd.storage import NOTHING, Storage
-from anylane.backends.llvm.text import Term, element_of, zero
+from anylane.backends.llvm.text import Code, Term, element_of, zero
 from anylane.ir import I32, IN_BOUNDS, TRUE, Access, Inst, Module, Op, Space, ops
 from anylane.passes.analysis.ranges import highest_indices
 
@@ -24,6 +24,7 @@ _WIDEST_GAP = 4
 """A load reads over the gaps between its lanes if it keeps one scalar in so many."""
 _MOST_UNROLLED = 64
 _STRIDES_AHEAD = 4
+_QUAD = 4
 
 _READ_MODIFY_WRITE: dict[Op | None, str] = {
     None: "xchg",
@@ -33,6 +34,19 @@ _READ_MODIFY_WRITE: dict[Op | None, str] = {
     ops.SMAX: "max",
 }
 _REORDERABLE = frozenset([ops.ADD, ops.AND, ops.OR, ops.XOR, ops.UMIN, ops.UMAX, ops.SMIN, ops.SMAX])
+
+
+def _transposed(code: Code, blocks: Sequence[Term]) -> list[Term]:
+    """Of four vectors, each quad on its own, by the shuffles that every machine has."""
+    width = blocks[0].lanes
+
+    def mix(x: Term, y: Term, *picks: int) -> Term:
+        return code.shuffle(
+            x, [at + pick % _QUAD + pick // _QUAD * width for at in range(0, width, _QUAD) for pick in picks], y
+        )
+
+    pairs = [[mix(x, y, half, half + 4, half + 1, half + 5) for x, y in (blocks[:2], blocks[2:])] for half in (0, 2)]
+    return [mix(x, y, half, half + 1, half + 4, half + 5) for x, y in pairs for half in (0, 2)]
 
 
 class Memory:
@@ -139,9 +153,36 @@ class MemoryAccess:
             lambda pitch: pitch % self._size == 0 and 0 <= pitch <= _WIDEST_GAP * self._count * self._size
         )
         if found is None:
-            return self._gather(often=True)
+            return self._load_records() if self._is_record else self._gather(often=True)
         runs, usable = found
         return self._lanes.usually(usable, lambda: self._load_runs(runs), self._gather)
+
+    @property
+    def _is_record(self) -> bool:
+        """Whether each lane reads many words of a buffer."""
+        is_plain = not self._exclusive and not self._inst.flags & STEPS_INDEX and self._lanes.width % _QUAD == 0
+        return is_plain and self._size == I32.size and self._count >= 2 * _QUAD
+
+    def _load_records(self) -> list[Term]:
+        """A load of four words for each lane, and a transposition, cost far less than four gathers."""
+        lanes, code, index = self._lanes, self._code, self._lanes.held(self._index)
+        # Inactive lanes read the first record, which is inside the array if any is.
+        own = code.select(lanes.booleans(lanes.mask), index, zero("i32", lanes.width))
+
+        def transposed() -> list[Term]:
+            staged = lanes.stage(own)
+            rows = [self._address(code.load(code.offset(staged, lane, "i32"), "i32")) for lane in range(lanes.width)]
+            columns: dict[int, Term] = {}
+            for first in (min(start, self._count - _QUAD) for start in range(0, self._count, _QUAD)):
+                quads = [code.load(code.offset(row, first, self._element), self._element, _QUAD) for row in rows]
+                blocks = [code.concatenate(quads[start::_QUAD]) for start in range(_QUAD)]
+                columns.update(enumerate(_transposed(code, blocks), first))
+            return [columns[part] for part in self._parts]
+
+        fits = code.compare(
+            "icmp ult", code.call("llvm.vector.reduce.umax", zero("i32"), own), self._limit(self._count - 1)
+        )
+        return lanes.usually(fits, transposed, self._gather)
 
     def _load_row(self) -> Term | None:
         """Consecutive scalars that the active lanes may read are one masked load, with no test and no slow path."""
