@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from anylane.api.kernels import Kernel as Kernel, kernel as kernel
     from anylane.api.library import Library as Library, load as load
     from anylane.api.program import Program as Program
+    from anylane.api.ray_pipeline import HitGroup as HitGroup, RayPipeline as RayPipeline
     from anylane.api.rules import (
         Decision as Decision,
         Decisions as Decisions,
@@ -49,6 +50,12 @@ if TYPE_CHECKING:
     from anylane.language import *  # noqa: F403
     from anylane.pipeline.run import PipelineResult as PipelineResult, run_pipeline as run_pipeline
     from anylane.runtime.render_state import Blend as Blend, Stencil as Stencil, Viewport as Viewport
+    from anylane.runtime.scenes.geometry import (
+        Boxes as Boxes,
+        Instance as Instance,
+        Scene as Scene,
+        Triangles as Triangles,
+    )
     from anylane.runtime.textures import Sampler as Sampler, Texture as Texture
 
 # Each part is imported when it is first used. Any other public name is the kernel language's.
@@ -62,11 +69,13 @@ _NAMES_BY_MODULE = {
     "api.kernels": "Kernel kernel",
     "api.library": "Library load",
     "api.program": "Program",
+    "api.ray_pipeline": "HitGroup RayPipeline",
     "api.rules": "Decision Decisions Explanation RuleList lint_rules load_rules parse_rules",
     "api.tuning": "Tuning autotune",
     "errors": "CheckError DeviceError Error InputError InternalError KernelError LaunchError UnsupportedError",
     "pipeline.run": "PipelineResult run_pipeline",
     "runtime.render_state": "Blend Stencil Viewport",
+    "runtime.scenes.geometry": "Boxes Instance Scene Triangles",
     "runtime.textures": "Sampler Texture",
 }
 _HOMES = {name: f"anylane.{module}" for module, names in _NAMES_BY_MODULE.items() for name in names.split()}

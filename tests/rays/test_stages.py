@@ -40,13 +40,13 @@ def shells(depth):
 
 
 @pytest.mark.parametrize(("depth", "shader"), [(0, "generate"), (1, "bounce")])
-def test_rays_that_nest_too_deep(depth, shader, tmp_path):
+def test_rays_that_nest_too_deep(depth, shader, tracer, tmp_path):
     with pytest.raises(al.LaunchError, match=f"'{shader}' traces a ray past MaxTraceRecursionDepth"):
-        rays.run(tmp_path, shells(depth), "shells")
+        rays.run(tracer, tmp_path, shells(depth), "shells")
 
 
-def test_intersection_any_hit_and_a_second_ray(tmp_path):
-    buffers = rays.run(tmp_path, shells(2), "shells")
+def test_intersection_any_hit_and_a_second_ray(tracer, tmp_path):
+    buffers = rays.run(tracer, tmp_path, shells(2), "shells")
     # The first ray accepts all three hits that come nearer, the second ignores one, and the third stops at it.
     assert list(struct.iter_unpack("3I3f", buffers["paths"])) == [
         (0, 543, 13, 3, 21, -3),
@@ -59,7 +59,7 @@ def test_intersection_any_hit_and_a_second_ray(tmp_path):
     assert reports[2] == [[1, 5], [0, 5], [0, 0], [0, 0]]
 
 
-def test_callables_with_every_width_and_with_records(tmp_path):
+def test_callables_with_every_width_and_with_records(tracer, tmp_path):
     def constants(factor, tiny, step, last):
         return bytes(8) + struct.pack("feH8x4I", factor, tiny, step, 0, 0, 0, last)
 
@@ -80,7 +80,7 @@ def test_callables_with_every_width_and_with_records(tmp_path):
         ),
         "DispatchParameters": {"DispatchGroupCount": [2, 1, 1]},
     }
-    buffers = rays.run(tmp_path, pipeline, "calls")
+    buffers = rays.run(tracer, tmp_path, pipeline, "calls")
     assert list(struct.iter_unpack("=IfidIQ5I", buffers["words"]))[:2] == [
         (464, 0.75, -15, -1e100, 1, 0x3_0000_0006, 10, 2, 3, 42, 77),
         # The second row of the constants lies past those of the root signature, so it reads as zero.
@@ -93,23 +93,23 @@ def test_callables_with_every_width_and_with_records(tmp_path):
     ("callee", "fault"),
     [("change", "'change' uses more of a payload than its caller gave"), ("again", "'again' nests callable shaders")],
 )
-def test_a_call_that_would_overrun_memory(callee, fault, tmp_path):
+def test_a_call_that_would_overrun_memory(callee, fault, tracer, tmp_path):
     pipeline = {
         "Shaders": shaders(lend="RayGeneration", **{callee: "Callable"}),
         "ShaderBindingTable": {"RayGen": record("lend"), "Callable": [record(callee)]},
     }
     with pytest.raises(al.LaunchError, match=fault):
-        rays.run(tmp_path, pipeline, "minimum")
+        rays.run(tracer, tmp_path, pipeline, "minimum")
 
 
-def test_a_call_past_the_table_changes_nothing(tmp_path):
+def test_a_call_past_the_table_changes_nothing(tracer, tmp_path):
     pipeline = {
         "Shaders": shaders(generate="RayGeneration"),
         "Buffers": [zeros("results", 64)],
         "ShaderBindingTable": {"RayGen": record("generate")},
         "DescriptorSets": resources(results=("RWStructuredBuffer", 0)),
     }
-    results = rays.run(tmp_path, pipeline, "minimum")["results"].view(np.float32)
+    results = rays.run(tracer, tmp_path, pipeline, "minimum")["results"].view(np.float32)
     assert results.tolist() == [1, 2, 3, -4, 5, -6, 7, 8, 9, 10, 1, 0, 11, 12, 13, 14]
 
 
@@ -120,18 +120,18 @@ def test_a_call_past_the_table_changes_nothing(tmp_path):
         ("orient", "turn", [1, 2, 5, 8, 3, 6, 9, 4, 7, 10, -11, -12, -13, -14, -15, -16]),
     ],
 )
-def test_payloads_of_minimum_precision_and_with_matrices(caller, callee, expected, tmp_path):
+def test_payloads_of_minimum_precision_and_with_matrices(caller, callee, expected, tracer, tmp_path):
     pipeline = {
         "Shaders": shaders(**{caller: "RayGeneration", callee: "Callable"}),
         "Buffers": [zeros("results", 64)],
         "ShaderBindingTable": {"RayGen": record(caller), "Callable": [record(callee)]},
         "DescriptorSets": resources(results=("RWStructuredBuffer", 0)),
     }
-    results = rays.run(tmp_path, pipeline, "minimum")["results"].view(np.float32)
+    results = rays.run(tracer, tmp_path, pipeline, "minimum")["results"].view(np.float32)
     assert results.tolist() == expected
 
 
-def test_queries_of_boxes_from_the_heap(tmp_path):
+def test_queries_of_boxes_from_the_heap(tracer, tmp_path):
     corners, structures = boxes(3)
     bound = resources(results=("RWStructuredBuffer", 0))
     bound[0]["Resources"].append({"Name": "scene", "Kind": "AccelerationStructure", "HeapIndex": 3})
@@ -141,11 +141,12 @@ def test_queries_of_boxes_from_the_heap(tmp_path):
         "AccelerationStructures": structures,
         "DescriptorSets": bound,
     }
-    results = rays.run(tmp_path, pipeline, "boxes")["results"].view(np.float32)
+    results = rays.run(tracer, tmp_path, pipeline, "boxes")["results"].view(np.float32)
     assert results.reshape(2, 3).tolist() == [[2, 4.5, 3], [0, 100, 1]]
 
 
-def test_queries_in_a_vertex_and_a_pixel_shader(tmp_path):
+@pytest.mark.parametrize("tracer", ["native", "webgpu"])
+def test_queries_in_a_vertex_and_a_pixel_shader(tracer, tmp_path):
     model = {"Name": "wedge", "Triangles": [{"VertexBuffer": "wedge", "VertexCount": 3}]}
     pipeline = {
         "Shaders": [{"Stage": stage, "Entry": "main"} for stage in ("Vertex", "Pixel")],
@@ -162,7 +163,7 @@ def test_queries_in_a_vertex_and_a_pixel_shader(tmp_path):
             "RenderTarget": "target",
         },
     }
-    target = rays.run(tmp_path, pipeline, "shadow_vertex", "shadow_pixel")["target"].reshape(4, 4, 4)
+    target = rays.run(tracer, tmp_path, pipeline, "shadow_vertex", "shadow_pixel")["target"].reshape(4, 4, 4)
     y, x = np.mgrid[:4, :4]
     np.testing.assert_array_equal(target[..., 0], x + y <= 3)
     np.testing.assert_allclose(target[..., 1], 2, rtol=1e-6)

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 import pytest
 import validators
 from click.testing import CliRunner
-from support import FIXTURES, fixture_path, need_device
+from support import FIXTURES, assert_valid_wgsl, fixture_path
 from support.rays import buffer, record, resources, shaders, write
 
 import anylane as al
@@ -124,16 +124,28 @@ def test_damaged_subobjects_give_an_error_of_ours():
 
 
 @pytest.mark.parametrize("target", ["wgsl", "ptx", "llvm"])
-@pytest.mark.parametrize(("name", "what"), [("query.main", "uses ray queries"), ("shells.decide", r"\(any hit\)")])
-def test_other_targets_point_to_spirv(target, name, what):
-    with pytest.raises(al.UnsupportedError, match=f"{what}, and the {target} target has no ray tracing; emit spirv"):
-        PROGRAMS[name].emit(target)
+def test_other_targets_take_only_whole_pipelines(target):
+    with pytest.raises(al.UnsupportedError, match=rf"\(any hit\), and the {target} target takes those only as a whole"):
+        PROGRAMS["shells.decide"].emit(target)
 
 
-@pytest.mark.parametrize(("name", "feature"), [("query.main", "rayQuery"), ("shells.offer", "rayTracingPipeline")])
-def test_a_target_without_the_feature(name, feature):
-    with pytest.raises(al.UnsupportedError, match=f"needs the Vulkan feature {feature}, which the target lacks"):
-        PROGRAMS[name].emit("spirv", features=[])
+def test_a_target_without_pipelines():
+    with pytest.raises(al.UnsupportedError, match="needs the Vulkan feature rayTracingPipeline, which the target lack"):
+        PROGRAMS["shells.offer"].emit("spirv", features=[])
+
+
+def test_a_scene_is_bytes_where_a_target_has_none():
+    program = PROGRAMS["nearest.main"]
+    wgsl, plain = program.emit("wgsl"), program.emit("spirv", features=[])
+    assert_valid_wgsl(wgsl.code)
+    assert not validators.spirv_errors(plain.code) and not plain.layout.features
+    for layout in (json.loads(each.layout.to_json()) for each in (wgsl, plain)):
+        (scene,) = (each for each in layout["bindings"] if each["name"] == "scene")
+        assert (layout["version"], scene["kind"], scene["format"]) == (1, "acceleration_structure", "anylane-scene-1")
+        assert scene["entry"]["buffer"]["type"] == "read-only-storage"
+    assert {each.format for each in program.emit("ptx").layout.parameters if each.name == "scene"} == {
+        "anylane-scene-1"
+    }
 
 
 def pipeline(triangles=(), instance=(), **changes):
@@ -147,15 +159,6 @@ def pipeline(triangles=(), instance=(), **changes):
         "DescriptorSets": resources(scene=("AccelerationStructure", 0), paths=("RWStructuredBuffer", 0)),
         **changes,
     }
-
-
-@pytest.mark.parametrize("name", ["cpu", "check", "webgpu"])
-def test_other_devices_point_to_vulkan(name, tmp_path):
-    refusal = f"the {name} device has no ray tracing; emit spirv, or run a pipeline on vulkan"
-    with pytest.raises(al.UnsupportedError, match=refusal):
-        al.run_pipeline(write(tmp_path, pipeline()), [fixture_path("rays/shells")], need_device(name))
-    with pytest.raises(al.UnsupportedError, match=refusal):
-        PROGRAMS["query.main"].launch({}, groups=1, device=name)
 
 
 @pytest.mark.parametrize(

@@ -63,10 +63,10 @@ def world():
     return pipeline, cast, np.array(expected)
 
 
-def trace(folder, pipeline, cast, name):
-    return rays.run(folder, {**pipeline, "Buffers": [*pipeline["Buffers"], buffer("rays", cast)]}, name)["hits"].view(
-        HIT
-    )
+def trace(tracer, folder, pipeline, cast, name):
+    return rays.run(tracer, folder, {**pipeline, "Buffers": [*pipeline["Buffers"], buffer("rays", cast)]}, name)[
+        "hits"
+    ].view(HIT)
 
 
 def assert_same(actual, expected, fields=HIT.names):
@@ -84,10 +84,10 @@ def test_the_rays_meet_every_case(world):
     assert [len(set(hits[field])) for field in ("id", "geometry", "primitive", "front")] == [5, 2, 4, 2]
 
 
-def test_a_query(world, tmp_path):
+def test_a_query(world, tracer, tmp_path):
     pipeline, cast, expected = world
     launch = {"Shaders": shaders(main="Compute"), "DispatchParameters": {"DispatchGroupCount": [COUNT // 8, 1, 1]}}
-    hits, candidates = trace(tmp_path, pipeline | launch, cast, "query").reshape(2, -1)
+    hits, candidates = trace(tracer, tmp_path, pipeline | launch, cast, "query").reshape(2, -1)
     assert_same(hits, expected)
     chosen = (expected["status"] == 1) & (cast["flags"] == rays.FORCE_NON_OPAQUE)
     assert chosen.any()
@@ -110,25 +110,25 @@ def traced(groups=8, **config):
     }
 
 
-def test_a_pipeline(world, tmp_path):
+def test_a_pipeline(world, tracer, tmp_path):
     pipeline, cast, expected = world
-    assert_same(trace(tmp_path, pipeline | traced(), cast, "triangles")[:COUNT], expected)
+    assert_same(trace(tracer, tmp_path, pipeline | traced(), cast, "triangles")[:COUNT], expected)
 
 
-def test_an_index_past_the_binding_table_runs_no_shader(world, tmp_path):
+def test_an_index_past_the_binding_table_runs_no_shader(world, tracer, tmp_path):
     pipeline, cast, expected = world
     cast = cast.copy()
     cast["miss"] = np.resize([0, 1, 0xFFFF, 0x10000], COUNT)
-    hits = trace(tmp_path, pipeline | traced(groups=0), cast, "triangles")[:COUNT]
+    hits = trace(tracer, tmp_path, pipeline | traced(groups=0), cast, "triangles")[:COUNT]
     assert not hits["status"].any()
     assert not hits["t"][cast["miss"] % 0x10000 != 0].any()
     nowhere = (cast["scene"] > 1) & (cast["miss"] % 0x10000 == 0)
     assert_same(hits[nowhere], expected[nowhere])
 
 
-def test_a_pipeline_can_skip_triangles(world, tmp_path):
+def test_a_pipeline_can_skip_triangles(world, tracer, tmp_path):
     pipeline, cast, _ = world
     cast = cast.copy()
     cast["flags"] = 0
-    hits = trace(tmp_path, pipeline | traced(PipelineFlags=0x100), cast, "triangles")[:COUNT]
+    hits = trace(tracer, tmp_path, pipeline | traced(PipelineFlags=0x100), cast, "triangles")[:COUNT]
     np.testing.assert_array_equal(hits["t"], cast["greatest"])

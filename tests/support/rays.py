@@ -1,11 +1,13 @@
-"""Writes ray tracing pipelines, runs them on a recent lavapipe, and traces triangles in NumPy to compare with."""
+"""Writes ray tracing pipelines, runs them, and traces triangles in NumPy to compare with."""
 
 import json
+import pkgutil
 
 import numpy as np
 
-from support import fixture_path
-from support.new_driver import pipeline_buffers
+import anylane as al
+from support import fixture_path, need_device
+from support.new_driver import on_new_lavapipe, pipeline_buffers
 
 # The structs of tests/fixtures/rays/hit.hlsli.
 RAY = np.dtype(
@@ -49,8 +51,23 @@ def write(folder, pipeline):
     return path
 
 
-def run(folder, pipeline, *names):
-    return pipeline_buffers(write(folder, pipeline), [fixture_path(f"rays/{name}") for name in names])
+def run(tracer, folder, pipeline, *names):
+    """The final buffers. A `tracer` is a device, or `native` for the Vulkan driver that traces rays itself."""
+    files = write(folder, pipeline), [fixture_path(f"rays/{name}") for name in names]
+    if tracer == "native":
+        return pipeline_buffers(*files)
+    result = al.run_pipeline(*files, need_device(tracer))
+    assert not [each for each in result.findings if "'scenes' element" not in each.message]
+    return result.buffers
+
+
+def natively(name):
+    """Call `module:function` with the device `vulkan`, on the driver that traces rays itself."""
+    on_new_lavapipe(_call, name)
+
+
+def _call(name):
+    pkgutil.resolve_name(name)("vulkan")
 
 
 def nearest_hit(ray, instances, models):

@@ -17,8 +17,9 @@ from anylane.api.constants import as_mapping, checked, require_all
 from anylane.api.devices import open_device
 from anylane.api.files import Naming
 from anylane.api.grid import Grids, SizeLike, as_size, choose_group_size, cut_along
-from anylane.api.launcher import Compiled, Launcher, Options, variant_of
+from anylane.api.launcher import Compiled, Launcher, Options
 from anylane.api.overflow import Overflow
+from anylane.api.scenes import compiled_with_scenes
 from anylane.backends import Target
 from anylane.errors import LaunchError, UnsupportedError
 from anylane.frontends import Source
@@ -32,7 +33,6 @@ from anylane.passes.threads.exact_threads import stop_extra_threads
 from anylane.runtime import Device
 from anylane.runtime.cache import MOST_KEPT, cached, digest
 from anylane.runtime.code import Code
-from anylane.runtime.rays import RayTracer
 from anylane.wording import listing, suggest
 
 if TYPE_CHECKING:
@@ -184,7 +184,7 @@ class Program:
             self.interface = cached(digest(source, "interface"), lambda: self.interface)
         with Naming(self._label):
             if self.stage in rays.STAGES:
-                raise UnsupportedError(f"{self.name} is a ray tracing shader; run it in a pipeline, on vulkan")
+                raise UnsupportedError(f"{self.name} is a ray tracing shader; launch it in an al.RayPipeline")
             if self.stage != "compute":
                 raise UnsupportedError(f"{self.name} is a {self.stage} shader; draw it, or launch its as_compute()")
         if group_size is None and not exact and self.interface.shrinks_groups:
@@ -192,10 +192,6 @@ class Program:
         options = Options(device, choose_group_size(self.interface, group_size), exact, fast_math)
         # Constants may move resources to other slots, so the signature is that of the built code.
         code = self._code(options)
-        if code.summary.has_ray_queries and not isinstance(device, RayTracer):
-            module = code.module
-            with Naming(self._label):
-                rays.refuse_rays(module, f"the {device.name} device")
         require_all(self.name, code.summary.interface, sizes=False)
         grids = Grids(options.group_size, device.name, _MOST_THREADS)
         return Launcher(options, Resources(code.summary.interface), grids, partial(self._compile, code, options))
@@ -206,8 +202,7 @@ class Program:
         code = self.specialize(dict(sizes))._code(options) if sizes else code
         require_all(self.name, code.summary.interface)
         recurses = OVERFLOW_FLAG in code.summary.resources
-        variant = variant_of(code, options, new_messages=partial(Overflow, self.name) if recurses else None)
-        return Compiled(lambda bound, numbers, longest: variant)
+        return compiled_with_scenes(code, options, partial(Overflow, self.name) if recurses else None)
 
     def _code(self, options: Options) -> Code:
         cut = cut_along(options.group_size) if options.exact and self.interface.shrinks_groups else UNCUT

@@ -6,11 +6,13 @@ import importlib
 from typing import TYPE_CHECKING, NamedTuple
 
 from anylane.api.binding.keys import MAX_ELEMENTS
+from anylane.api.scenes import lowered
 from anylane.backends import Target
 from anylane.errors import LaunchError, UnsupportedError
 from anylane.ir import Module
-from anylane.ir.rays import refuse_rays
+from anylane.ir.rays import QUERY_OPS, STAGES
 from anylane.ir.sampler import Sampler
+from anylane.runtime.rays import QUERIES
 from anylane.wording import listing, suggest
 
 if TYPE_CHECKING:
@@ -32,7 +34,6 @@ TARGETS = {
     "llvm": Writer("anylane.backends.llvm.listing", ".ll"),
     "ir": Writer("anylane.backends.ir_text", ".ir"),
 }
-_WITH_RAYS = "spirv", "ir"
 _SUBGROUP_SIZES = (1, 2, 4, 8, 16, 32, 64, 128)
 
 
@@ -44,10 +45,21 @@ def writer_of(name: str) -> Writer:
 
 def emit(name: str, module: Module, target: Target) -> Output:
     writer = writer_of(name)
-    if name not in _WITH_RAYS:
-        refuse_rays(module, f"the {name} target")
+    if name != "ir" and not (name == "spirv" and _traces_itself(module, target)):
+        if (stage := module.interface.stage) in STAGES:
+            raise UnsupportedError(
+                f"{module.entry.name!r} is a ray tracing shader ({stage.replace('_', ' ')}), and the {name} target "
+                "takes those only as a whole pipeline; emit an al.RayPipeline that has it, or emit spirv"
+            )
+        module = lowered(module)
     output: Output = importlib.import_module(writer.package).emit(module, target)
     return output
+
+
+def _traces_itself(module: Module, target: Target) -> bool:
+    """Whether SPIR-V keeps the module's rays for the driver."""
+    may_query = target.features is None or QUERIES in target.features
+    return module.interface.stage in STAGES or (may_query and not module.ops.isdisjoint(QUERY_OPS))
 
 
 def check_options(target: Target) -> None:

@@ -11,10 +11,11 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
-from anylane.ir import Constant, Interface, Member, Port, Size
+from anylane.ir import Constant, Interface, Kind, Member, Port, Size
 from anylane.ir.interface import Override, RayInterface, RootParameter, StaticSampler
 from anylane.ir.overflow import OVERFLOW_FLAG
 from anylane.ir.ports import Primitives
+from anylane.ir.rays import SCENE_FORMAT
 from anylane.ir.sampler import Sampler
 from anylane.wording import listing
 
@@ -99,7 +100,7 @@ class Binding:
     stride: int | None = None
     """The size of a bound buffer must be a multiple of this."""
     format: str | None = None
-    """The texel format that the code takes a texel buffer or a storage texture to have."""
+    """The format that the code takes a texel buffer, a storage texture or a scene's bytes to have."""
     count: int | None = 1
     """How many descriptors the binding holds; None if unbounded."""
     descriptor_type: str | None = None
@@ -126,7 +127,7 @@ class Parameter:
     """With `element`, the binding that it describes, if any."""
     element: int | None = None
     format: str | None = None
-    """The texel format that the code takes that resource to have."""
+    """The format that the code takes that resource to have."""
 
 
 @dataclass(frozen=True)
@@ -188,7 +189,20 @@ class Layout:
         shared = {name: getattr(interface, name) for name in _OF_THE_INTERFACE}
         holders = [each for each in interface.resources if each.holds and each.name in self._used]
         shared["argument_buffers"] = tuple(ArgumentBuffer(each.name, each.size, each.members) for each in holders)
-        return replace(self, bindings=bindings, group_size=None if interface.open_sides else self.group_size, **shared)
+        whole = replace(self, bindings=bindings, group_size=None if interface.open_sides else self.group_size, **shared)
+        return whole._with_scenes(
+            {each.name for each in interface.resources if each.kind is Kind.ACCELERATION_STRUCTURE}
+        )
+
+    def _with_scenes(self, names: set[str]) -> Layout:
+        """Say which buffers stand for scenes."""
+
+        def binding(each: Binding) -> Binding:
+            is_bytes = each.name in names and isinstance(each.entry, BufferEntry)
+            return replace(each, kind=Kind.ACCELERATION_STRUCTURE, format=SCENE_FORMAT) if is_bytes else each
+
+        parameters = [replace(each, format=SCENE_FORMAT) if each.name in names else each for each in self.parameters]
+        return replace(self, bindings=tuple(map(binding, self.bindings)), parameters=tuple(parameters))
 
     @property
     def _used(self) -> set[str | None]:

@@ -1,4 +1,4 @@
-"""The part of the op table that is for ray tracing. Only a GPU that traces rays can run these ops.
+"""The part of the op table that is for ray tracing. `passes/rays` gives these ops their meaning in plain IR.
 
 A ray is eight floats: its origin, the least distance, its direction and the greatest distance. Flags and masks have the
 bits that Direct3D and Vulkan share. Payloads and attributes are 32-bit words. An empty resource is an empty scene.
@@ -6,18 +6,38 @@ bits that Direct3D and Vulkan share. Payloads and attributes are 32-bit words. A
 
 from __future__ import annotations
 
-from enum import StrEnum, auto
+from enum import IntEnum, StrEnum, auto
 
-from anylane.errors import UnsupportedError
-from anylane.ir.nodes import Module
+from anylane.ir.interface import Interface, Kind
 from anylane.ir.ops import Op, Trait
 from anylane.ir.types import F32, I1, I32, Type
 
 STAGES = ("ray_generation", "intersection", "any_hit", "closest_hit", "miss", "callable")
 
-SKIP_TRIANGLES, SKIP_PROCEDURAL = 0x100, 0x200
-"""Two of a ray's flags."""
 MATRIX_ROWS, MATRIX_COLUMNS = 3, 4
+SCENE_VERSION = 1
+SCENE_FORMAT = f"anylane-scene-{SCENE_VERSION}"
+"""Of a scene's bytes, where a target has no scenes of its own."""
+
+
+class RayFlag(IntEnum):
+    FORCE_OPAQUE = 0x1
+    FORCE_NOT_OPAQUE = 0x2
+    ACCEPT_FIRST = 0x4
+    SKIP_CLOSEST_HIT = 0x8
+    CULL_BACK = 0x10
+    CULL_FRONT = 0x20
+    CULL_OPAQUE = 0x40
+    CULL_NOT_OPAQUE = 0x80
+    SKIP_TRIANGLES = 0x100
+    SKIP_BOXES = 0x200
+
+
+class InstanceFlag(IntEnum):
+    TWO_SIDED = 0x1
+    COUNTERCLOCKWISE = 0x2
+    OPAQUE = 0x4
+    NOT_OPAQUE = 0x8
 
 
 class RayValue(StrEnum):
@@ -111,14 +131,5 @@ QUERY_OPS = (
 VALUE_OPS = (RAY_VALUE, QUERY_CANDIDATE, QUERY_COMMITTED)
 
 
-def refuse_rays(module: Module, lacking: str) -> None:
-    """`lacking` names a target or a device that cannot trace rays."""
-    if (stage := module.interface.stage) in STAGES:
-        what = f"is a ray tracing shader ({stage.replace('_', ' ')})"
-    elif not module.ops.isdisjoint(QUERY_OPS):
-        what = "uses ray queries"
-    else:
-        return
-    raise UnsupportedError(
-        f"{module.entry.name!r} {what}, and {lacking} has no ray tracing; emit spirv, or run a pipeline on vulkan"
-    )
+def has_scenes(interface: Interface) -> bool:
+    return any(each.kind is Kind.ACCELERATION_STRUCTURE for each in interface.resources)

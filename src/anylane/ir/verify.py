@@ -16,7 +16,7 @@ from anylane.ir.signatures import ATTRIBUTES, ENTRY_ONLY, WITH_AXES, matches
 from anylane.ir.text.printer import format_instruction
 from anylane.ir.types import HANDLE, I1, I32, Type
 
-_BYTE_KINDS = (Kind.BUFFER, Kind.CONSTANT_BUFFER, Kind.COUNTER)
+_BYTE_KINDS = (Kind.BUFFER, Kind.CONSTANT_BUFFER, Kind.COUNTER, Kind.ACCELERATION_STRUCTURE)
 _REGION_COUNTS = {ops.IF: 2, ops.LOOP: 1}
 
 _Targets = dict[Op, tuple[Type, ...]]

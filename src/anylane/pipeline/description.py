@@ -10,6 +10,7 @@ from anylane.api.files import PathLike, file_label, read_file
 from anylane.api.graphics.topology import ORDER, can_draw
 from anylane.errors import UnsupportedError
 from anylane.ir import Size
+from anylane.passes.rays.table import Table
 from anylane.pipeline import tracing
 from anylane.pipeline.buffers import Buffer, check_total_size, read_buffer
 from anylane.pipeline.document import Node, Record, by_name, parse
@@ -17,7 +18,6 @@ from anylane.pipeline.drawing import Drawing, read_drawing
 from anylane.pipeline.resources import VIEWS, Binding, read_binding, read_sampler
 from anylane.pipeline.results import Expectation, read_expectation
 from anylane.pipeline.scenes import Scenes, read_scenes
-from anylane.runtime.rays import Trace
 
 _SHADER_KEYS = ("Stage", "Entry", "DispatchSize")
 """`DispatchSize` is where older files of the format have the groups."""
@@ -47,7 +47,7 @@ class Pipeline:
     """In the order of the shader's root signature. None stands for a descriptor table."""
     groups: Size
     drawing: Drawing | None
-    trace: Trace | None
+    trace: Table | None
     expectations: list[Expectation]
 
 
@@ -59,9 +59,7 @@ def read_pipeline(path: PathLike) -> Pipeline:
             raise UnsupportedError(f"{record[key].place}: {key} is for {feature}; remove it")
     shaders = [_read_shader(node) for node in record["Shaders"].items()]
     stages = [shader.stage for shader in shaders]
-    trace = tracing.read_trace(
-        record, [(shader.stage, shader.entry.text()) for shader in shaders], _read_groups(record)
-    )
+    trace = tracing.read_trace(record, [(shader.stage, shader.entry.text()) for shader in shaders])
     draws = trace is None and stages != ["compute"]
     if draws and ("compute" in stages or not can_draw(sorted(stages, key=ORDER.index))):
         raise record["Shaders"].error(

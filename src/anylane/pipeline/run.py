@@ -14,11 +14,11 @@ from anylane import Library, Program, load
 from anylane.api.files import PathLike, file_label
 from anylane.api.graph import refuse_recording
 from anylane.api.graphics.topology import ORDER
-from anylane.api.graphics.tracing import trace_rays
 from anylane.errors import CheckError, Finding, InputError, LaunchError
 from anylane.pipeline.binding import bind
 from anylane.pipeline.description import Pipeline, Shader, read_pipeline
 from anylane.pipeline.results import Mismatch
+from anylane.pipeline.tracing import ray_pipeline
 from anylane.wording import listing, suggest
 
 
@@ -73,13 +73,14 @@ def run_pipeline(pipeline: PathLike, shaders: PathLike | Sequence[PathLike], dev
     programs = sorted(found, key=lambda program: ORDER.index(program.stage)) if description.drawing else found
 
     counters: dict[str, NDArray[np.uint32]] = {}
-    args = [bind(description, program.interface, counters) for program in programs]
+    traced = description.trace and ray_pipeline(description.trace, programs)
+    args = [bind(description, each.interface, counters) for each in ([traced] if traced else programs)]
     findings: Sequence[Finding] = ()
     try:
         if description.drawing:
             description.drawing.run(programs, args, device)
-        elif description.trace:
-            trace_rays(programs, args, description.trace, device)
+        elif traced:
+            traced.launch(args[0], threads=description.groups, device=device)
         else:
             programs[0].launch(args[0], groups=description.groups, device=device)
     except CheckError as error:

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from anylane import Boxes, Instance, Scene, Triangles
+from anylane.errors import LaunchError
 from anylane.ir.rays import MATRIX_COLUMNS, MATRIX_ROWS
 from anylane.pipeline.buffers import Buffer
 from anylane.pipeline.document import Node, Record, by_name
-from anylane.runtime.rays import Geometry, Instance, Model, Scene
 
 _TRIANGLE_KEYS = (
     *("VertexBuffer", "VertexFormat", "VertexStride", "VertexCount"),
@@ -29,17 +30,19 @@ _VERTEX_FORMATS = {
 }
 _INDEX_FORMATS: dict[str, np.dtype[Any]] = {"Uint32": np.dtype("<u4"), "Uint16": np.dtype("<u2")}
 _BOX = np.dtype(("<f4", (2, 3)))
-_FLAGS = {
-    "None": 0,
-    "TriangleCullDisable": 1,
-    "TriangleFrontCounterclockwise": 2,
-    "ForceOpaque": 4,
-    "ForceNonOpaque": 8,
+_FLAGS: dict[str, dict[str, bool]] = {
+    "None": {},
+    "TriangleCullDisable": {"two_sided": True},
+    "TriangleFrontCounterclockwise": {"counterclockwise": True},
+    "ForceOpaque": {"opaque": True},
+    "ForceNonOpaque": {"opaque": False},
 }
-_FORCING = _FLAGS["ForceOpaque"] | _FLAGS["ForceNonOpaque"]
-_CORNERS = _AXES = 3
+_AXES = 3
 _MOST = (1 << 24) - 1
 """Of primitives in a geometry, and of an instance's numbers."""
+
+T = TypeVar("T")
+_Model = Sequence[Triangles] | Sequence[Boxes]
 
 
 class Scenes(NamedTuple):
@@ -56,13 +59,13 @@ def read_scenes(pipeline: Record, buffers: Mapping[str, Buffer]) -> dict[str, Sc
     return by_name(record.items("TLAS"), partial(_read_top_level, models))
 
 
-def _read_model(buffers: Mapping[str, Buffer], node: Node) -> tuple[str, Model]:
+def _read_model(buffers: Mapping[str, Buffer], node: Node) -> tuple[str, _Model]:
     record = node.record(("Name", "Triangles", "AABBs"))
     triangles = [_read_triangles(each.record(_TRIANGLE_KEYS), buffers) for each in record.items("Triangles")]
     boxes = [_read_boxes(each.record(_BOX_KEYS), buffers) for each in record.items("AABBs")]
     if bool(triangles) == bool(boxes):
         raise node.error("a BLAS has either Triangles or AABBs; for both, give a TLAS an instance of each")
-    return record["Name"].text(), Model(triangles or boxes)
+    return record["Name"].text(), triangles or boxes
 
 
 def _rows(record: Record, prefix: str, dtype: np.dtype[Any], buffers: Mapping[str, Buffer]) -> NDArray[Any]:
@@ -81,7 +84,7 @@ def _is_opaque(record: Record) -> bool:
     return "Opaque" not in record or record["Opaque"].truth()
 
 
-def _read_triangles(record: Record, buffers: Mapping[str, Buffer]) -> Geometry:
+def _read_triangles(record: Record, buffers: Mapping[str, Buffer]) -> Triangles:
     given = _rows(record, "Vertex", record.choice("VertexFormat", _VERTEX_FORMATS, "RGB32Float"), buffers)[:, :_AXES]
     points = np.zeros((len(given), _AXES), np.float32)
     points[:, : given.shape[1]] = given
@@ -94,16 +97,18 @@ def _read_triangles(record: Record, buffers: Mapping[str, Buffer]) -> Geometry:
         if indices.max() >= len(points):
             raise record["IndexBuffer"].error(f"the index {indices.max()} is past the {len(points)} of VertexCount")
         points = points[indices]
-    if len(points) % _CORNERS:
-        raise record.node.error(f"{len(points)} corners are no whole triangles; give three for each")
-    return Geometry(points.reshape(-1, _CORNERS, _AXES), _is_opaque(record))
+    return _made(record.node, lambda: Triangles(points, opaque=_is_opaque(record)))
 
 
-def _read_boxes(record: Record, buffers: Mapping[str, Buffer]) -> Geometry:
-    boxes = _rows(record, "AABB", _BOX, buffers).copy()
-    if (boxes[:, 0] > boxes[:, 1]).any():
-        raise record["AABBBuffer"].error("a box ends before it starts; give its least x, y and z, then its greatest")
-    return Geometry(boxes, _is_opaque(record))
+def _read_boxes(record: Record, buffers: Mapping[str, Buffer]) -> Boxes:
+    return _made(record["AABBBuffer"], partial(Boxes, _rows(record, "AABB", _BOX, buffers), _is_opaque(record)))
+
+
+def _made(node: Node, make: Callable[[], T]) -> T:
+    try:
+        return make()
+    except LaunchError as error:
+        raise node.error(str(error)) from None
 
 
 def _read_transform(record: Record) -> NDArray[np.float32]:
@@ -116,7 +121,7 @@ def _read_transform(record: Record) -> NDArray[np.float32]:
     return numbers.reshape(MATRIX_ROWS, MATRIX_COLUMNS)
 
 
-def _read_top_level(models: Mapping[str, Model], node: Node) -> tuple[str, Scenes]:
+def _read_top_level(models: Mapping[str, _Model], node: Node) -> tuple[str, Scenes]:
     record = node.record(("Name", "ArraySize", "Instances"))
     size = record.integer("ArraySize", 1, 1)
     lists = record["Instances"].items() if size > 1 else [record["Instances"]]
@@ -126,18 +131,13 @@ def _read_top_level(models: Mapping[str, Model], node: Node) -> tuple[str, Scene
     return record["Name"].text(), Scenes(scenes)
 
 
-def _read_instance(record: Record, models: Mapping[str, Model]) -> Instance:
-    flags = sum({each.choice(_FLAGS, "instance flag") for each in record.items("InstanceFlags")})
-    if flags & _FORCING == _FORCING:
+def _read_instance(record: Record, models: Mapping[str, _Model]) -> Instance:
+    flags = {pair for each in record.items("InstanceFlags") for pair in each.choice(_FLAGS, "instance flag").items()}
+    if len(dict(flags)) < len(flags):
         raise record["InstanceFlags"].error("ForceOpaque and ForceNonOpaque exclude each other; remove one")
-    transform = _read_transform(record)
-    if np.linalg.det(transform[:, :_AXES].astype(np.float64)) == 0:
-        raise record["Transform"].error("an instance's Transform must have an inverse; give no axis a scale of zero")
-    return Instance(
-        record["BLAS"].choice(models, "BLAS"),
-        transform,
-        id=record.integer("InstanceID", 0, 0, _MOST),
-        mask=record.integer("InstanceMask", 0xFF, 0, 0xFF),
-        hit_group_offset=record.integer(_OFFSET, 0, 0, _MOST),
-        flags=flags,
+    model, transform = record["BLAS"].choice(models, "BLAS"), _read_transform(record)
+    id, hit_group = (record.integer(key, 0, 0, _MOST) for key in ("InstanceID", _OFFSET))
+    make = partial(
+        Instance, model, transform, id, record.integer("InstanceMask", 0xFF, 0, 0xFF), hit_group, **dict(flags)
     )
+    return _made(record.node, make)

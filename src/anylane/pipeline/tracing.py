@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from anylane.ir import Size, rays
+from anylane import HitGroup, Program, RayPipeline
+from anylane.ir import rays
+from anylane.passes.rays import table as launch
 from anylane.pipeline.document import Node, Record, by_name
-from anylane.runtime import rays as launch
 
 KEYS = ("HitGroups", "RayTracingPipelineConfig", "ShaderBindingTable")
 STAGES = {stage.title().replace("_", ""): stage for stage in rays.STAGES}
@@ -15,12 +16,12 @@ STAGES = {stage.title().replace("_", ""): stage for stage in rays.STAGES}
 _IN_HIT_GROUPS = ("ClosestHit", "AnyHit", "Intersection")
 _IS_PROCEDURAL = {"Triangles": False, "Procedural": True}
 _CONFIG_KEYS = ("MaxTraceRecursionDepth", "MaxPayloadSizeInBytes", "MaxAttributeSizeInBytes", "PipelineFlags")
-_DEEPEST = 31
+_SKIPS = {0: None, rays.RayFlag.SKIP_TRIANGLES: "triangles", rays.RayFlag.SKIP_BOXES: "boxes"}
 
 _Groups = Mapping[str, tuple[int, ...]]
 
 
-def read_trace(pipeline: Record, shaders: Sequence[tuple[str, str]], size: Size) -> launch.Trace | None:
+def read_trace(pipeline: Record, shaders: Sequence[tuple[str, str]]) -> launch.Table | None:
     """`shaders` has the stage and the name of each. None if they do not trace rays."""
     traced = {stage in rays.STAGES for stage, _ in shaders}
     if True not in traced:
@@ -38,17 +39,27 @@ def read_trace(pipeline: Record, shaders: Sequence[tuple[str, str]], size: Size)
     table = pipeline["ShaderBindingTable"].record(("RayGen", "Miss", "HitGroup", "Callable"))
     key = "RayTracingPipelineConfig"
     config = pipeline[key].record(_CONFIG_KEYS) if key in pipeline else Record(pipeline.node, {})
-    if (flags := config.integer("PipelineFlags", 0)) not in (0, rays.SKIP_TRIANGLES, rays.SKIP_PROCEDURAL):
+    if (flags := config.integer("PipelineFlags", 0)) not in _SKIPS:
         raise config["PipelineFlags"].error("PipelineFlags is 0x100 to skip triangles, or 0x200 to skip boxes")
-    return launch.Trace(
-        size,
-        config.integer("MaxTraceRecursionDepth", 1, 0, _DEEPEST),
-        flags,
+    return launch.Table(
         _read_record(table["RayGen"], of_stage["RayGeneration"], "RayGeneration shader"),
         [_read_record(node, of_stage["Miss"], "Miss shader") for node in table.items("Miss")],
         [_read_record(node, groups, "hit group") for node in table.items("HitGroup")],
         [_read_record(node, of_stage["Callable"], "Callable shader") for node in table.items("Callable")],
+        config.integer("MaxTraceRecursionDepth", 1, 0, launch.DEEPEST),
+        flags,
     )
+
+
+def ray_pipeline(table: launch.Table, programs: Sequence[Program]) -> RayPipeline:
+    def shader(record: launch.Record) -> tuple[Program, bytes]:
+        return programs[record.shaders[0]], record.data
+
+    def group(record: launch.Record) -> tuple[HitGroup, bytes]:
+        return HitGroup(**{programs[place].stage: programs[place] for place in record.shaders}), record.data
+
+    tables = [*map(shader, table.misses)], [*map(group, table.hit_groups)], [*map(shader, table.callables)]
+    return RayPipeline(shader(table.generation), *tables, max_depth=table.max_depth, skip=_SKIPS[table.flags])
 
 
 def _read_hit_group(of_stage: Mapping[str, _Groups], node: Node) -> tuple[str, tuple[int, ...]]:

@@ -18,7 +18,7 @@ from anylane.runtime.textures import Image
 
 if TYPE_CHECKING:
     from anylane.runtime.code import Code
-    from anylane.runtime.rays import Scene
+    from anylane.runtime.scenes.geometry import Scene
 
 Element: TypeAlias = "Buffer | bytes | Image | Sampler | Scene | None"
 """Numbers come as bytes, which never change. None is a null resource."""

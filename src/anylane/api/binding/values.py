@@ -18,7 +18,7 @@ from anylane.ir import Kind, Resource
 from anylane.ir.formats import FORMATS, implied_format
 from anylane.runtime.arrays import Array, Buffer
 from anylane.runtime.commands import Element
-from anylane.runtime.rays import Scene
+from anylane.runtime.scenes.geometry import Scene
 from anylane.runtime.textures import Image, Sampler, Texture, image_of, is_decoded_on_host
 
 _WANTED = {
@@ -126,7 +126,7 @@ def _sampler(resource: Resource, value: object) -> Sampler:
 
 def _scene(resource: Resource, value: object) -> Scene:
     if not isinstance(value, Scene):
-        raise LaunchError("an acceleration structure comes from a pipeline file; describe it there, for run_pipeline")
+        raise LaunchError(f"an acceleration structure takes an al.Scene, not a value of type {type(value).__name__}")
     return value
 
 

@@ -20,6 +20,7 @@ from anylane.api.graphics.targets import Target, check_memory, read_targets
 from anylane.api.graphics.topology import MESH_STAGES, ORDER_RULE, TOPOLOGIES, can_draw, choose_topology
 from anylane.api.grid import SizeLike, as_size
 from anylane.api.program import Program, stage_module
+from anylane.api.scenes import lowered, needs_buffers
 from anylane.errors import LaunchError, UnsupportedError
 from anylane.ir import Builder, Interface, Module
 from anylane.passes.graphics.link import link, receive
@@ -155,7 +156,8 @@ class Renderer:
         device = open_device(name)
         if not isinstance(device, Rasteriser):
             raise UnsupportedError(f"the {name} device cannot draw; use webgpu or vulkan, or launch as_compute() there")
-        self._prepared[name, fast_math] = device.prepare_drawing(self._stages, self._state.topology, fast_math)
+        stages = [lowered(each) if needs_buffers(each, device) else each for each in self._stages]
+        self._prepared[name, fast_math] = device.prepare_drawing(stages, self._state.topology, fast_math)
         return self._prepared[name, fast_math]
 
     def _by_stage(self, args: Mapping[Any, object] | Sequence[Args]) -> list[Args]:

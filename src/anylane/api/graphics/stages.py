@@ -8,6 +8,7 @@ from anylane.api.binding.binder import Args, Binder, Bound
 from anylane.api.binding.detours import Detours
 from anylane.api.binding.memory import MemoryRules
 from anylane.api.binding.resources import Resources
+from anylane.api.scenes import needs_buffers, scenes_to_buffers
 from anylane.errors import LaunchError
 from anylane.ir import Module
 
@@ -25,5 +26,7 @@ class StageBinder:
                 MemoryRules(module.interface, module.written, detours.device.name).arrange(bound, detours)
             except LaunchError as error:
                 raise LaunchError(f"the {module.interface.stage} shader {module.entry.name}: {error}") from None
+            if needs_buffers(module, detours.device):
+                scenes_to_buffers(bound, detours.device)
             arguments.append(bound)
         return arguments

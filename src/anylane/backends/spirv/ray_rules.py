@@ -40,7 +40,7 @@ def fit_rays(module: Module, target: Target, launch: Launch) -> Module:
         if needed and not has(target, feature):
             raise UnsupportedError(
                 f"ray tracing needs the Vulkan feature {feature}, which the target lacks; "
-                "use a GPU that traces rays, or a recent lavapipe"
+                "emit an al.RayPipeline that has this shader, which needs none"
             )
     _check_local_descriptors(module, target)
     return _stay_finished(_miss_outside_arrays(module, target, launch))

@@ -18,7 +18,6 @@ from anylane.backends.wgsl.scope import Scope
 from anylane.backends.wgsl.writer import write_module
 from anylane.errors import OwnFaults
 from anylane.ir import Module
-from anylane.ir.rays import refuse_rays
 from anylane.mathlib.rounded import round_correctly
 from anylane.passes.cleanup.inline import inline_collectives
 from anylane.passes.numbers.opaque_floats import Compiler, hide_floats
@@ -28,7 +27,6 @@ from anylane.passes.numbers.opaque_floats import Compiler, hide_floats
 def emit(module: Module, target: Target, launch: Launch | None = None) -> Output:
     target = with_standard_names(target)
     check_target(target)
-    refuse_rays(module, "WebGPU")
     lowered = module if target.fast_math else round_correctly(module)
     lowered, fields = lower(inline_collectives(lowered), target, launch or Launch())
     lowered = hide_floats(lowered, Compiler(is_read_by_people=True))

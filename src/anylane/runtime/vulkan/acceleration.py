@@ -1,15 +1,16 @@
-"""Builds acceleration structures. They last as long as their owner."""
+"""Builds acceleration structures. They last as long as their scenes."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from anylane.ir.sizes import round_up
-from anylane.runtime.rays import Geometry, Instance, Scene
+from anylane.runtime.scenes.geometry import Geometry, Instance, Scene, built_for
 from anylane.runtime.vulkan import vk
 from anylane.runtime.vulkan.buffers import Buffer
 from anylane.runtime.vulkan.commands import at_once
@@ -38,17 +39,23 @@ class _Part(NamedTuple):
     primitives: int
 
 
-class AccelerationStructures:
-    def __init__(self, gpu: Gpu, owner: ExitStack) -> None:
-        self._gpu, self._owner = gpu, owner
-        self._built: dict[Hashable, Any] = {}
-        """The handle of each scene and the address of each model."""
+def scene_descriptors(gpu: Gpu, elements: Sequence[object]) -> dict[str, Any]:
+    """The fields of a VkWriteDescriptorSet. An element that is left out is an empty scene."""
+    scenes = [each if isinstance(each, Scene) else _EMPTY for each in elements]
+    handles = [built_for(each, gpu, partial(_Built, gpu, each)).handle for each in scenes]
+    written = vk.WriteDescriptorSetAccelerationStructureKHR(pAccelerationStructures=handles)
+    return {"pNext": written, "descriptorCount": len(handles)}
 
-    def descriptors(self, elements: Sequence[object]) -> dict[str, Any]:
-        """The fields of a VkWriteDescriptorSet. An element that is left out is an empty scene."""
-        handles = [self._scene(each if isinstance(each, Scene) else _EMPTY) for each in elements]
-        written = vk.WriteDescriptorSetAccelerationStructureKHR(pAccelerationStructures=handles)
-        return {"pNext": written, "descriptorCount": len(handles)}
+
+class _Built:
+    def __init__(self, gpu: Gpu, scene: Scene) -> None:
+        self._gpu, self._owner = gpu, gpu.lifetime_of(self)
+        self._models: dict[Hashable, int] = {}
+        """The address of each."""
+        rows = np.array([self._instance(instance) for instance in scene.instances], _INSTANCE)
+        data = vk.AccelerationStructureGeometryInstancesDataKHR(data=self._input(rows.tobytes()))
+        part = _part(vk.GEOMETRY_TYPE_INSTANCES_KHR, 0, len(rows), instances=data)
+        self.handle = self._build(vk.ACCELERATION_STRUCTURE_TYPE_TOP_LEVEL_KHR, [part])
 
     def _call(self, command: str, *args: Any) -> Any:
         return vk.extension(self._gpu.instance, f"{command}KHR")(*args)
@@ -57,22 +64,14 @@ class AccelerationStructures:
         usage = vk.BUFFER_USAGE_ACCELERATION_STRUCTURE_BUILD_INPUT_READ_ONLY_BIT_KHR
         return vk.DeviceOrHostAddressConstKHR(deviceAddress=address_of(self._gpu, self._owner, data, usage))
 
-    def _scene(self, scene: Scene) -> Any:
-        if scene not in self._built:
-            rows = np.array([self._instance(instance) for instance in scene.instances], _INSTANCE)
-            data = vk.AccelerationStructureGeometryInstancesDataKHR(data=self._input(rows.tobytes()))
-            part = _part(vk.GEOMETRY_TYPE_INSTANCES_KHR, 0, len(rows), instances=data)
-            self._built[scene] = self._build(vk.ACCELERATION_STRUCTURE_TYPE_TOP_LEVEL_KHR, [part])
-        return self._built[scene]
-
     def _instance(self, instance: Instance) -> tuple[object, ...]:
-        if (model := instance.model) not in self._built:
-            parts = [self._geometry(geometry) for geometry in model.geometries]
+        if (model := instance.model) not in self._models:
+            parts = [self._geometry(geometry) for geometry in model]
             built = self._build(vk.ACCELERATION_STRUCTURE_TYPE_BOTTOM_LEVEL_KHR, parts)
             info = vk.AccelerationStructureDeviceAddressInfoKHR(accelerationStructure=built)
-            self._built[model] = self._call("GetAccelerationStructureDeviceAddress", self._gpu.device, info)
-        words = instance.id | instance.mask << _TOP_BYTE, instance.hit_group_offset | instance.flags << _TOP_BYTE
-        return instance.transform, *words, self._built[model]
+            self._models[model] = self._call("GetAccelerationStructureDeviceAddress", self._gpu.device, info)
+        words = instance.id | instance.mask << _TOP_BYTE, instance.hit_group | instance.flags << _TOP_BYTE
+        return instance.transform, *words, self._models[model]
 
     def _geometry(self, geometry: Geometry) -> _Part:
         points = np.ascontiguousarray(geometry.points, "<f4")

@@ -15,7 +15,7 @@ from anylane.runtime.gpu.memory import Window
 from anylane.runtime.gpu.shaders import Stage
 from anylane.runtime.textures import Image, Sampler
 from anylane.runtime.vulkan import vk
-from anylane.runtime.vulkan.acceleration import AccelerationStructures
+from anylane.runtime.vulkan.acceleration import scene_descriptors
 from anylane.runtime.vulkan.commands import Commands
 from anylane.runtime.vulkan.formats import vulkan_format
 from anylane.runtime.vulkan.gpu import Gpu
@@ -56,7 +56,6 @@ class Pipeline(Protocol):
 class Descriptors:
     def __init__(self, gpu: Gpu, owner: ExitStack) -> None:
         self._gpu, self._owner = gpu, owner
-        self._scenes = AccelerationStructures(gpu, owner)
         self._spare: dict[PipelineLayout, list[Any]] = defaultdict(list)
         self._allocated = Counter[PipelineLayout]()
         self._made: dict[Hashable, Any] = {}
@@ -105,7 +104,7 @@ class Descriptors:
         if isinstance(binding.entry, BufferEntry):
             return {"pBufferInfo": [_buffer(each) for each in elements]}
         if isinstance(binding.entry, AccelerationStructureEntry):
-            return self._scenes.descriptors(elements)
+            return scene_descriptors(self._gpu, elements)
         if isinstance(binding.entry, TexelBufferEntry):
             return {"pTexelBufferView": [self._texel_buffer(each) for each in elements]}
         resource = next(each for each in stage.summary.interface.resources if each.name == binding.name)

@@ -27,8 +27,9 @@ from anylane.runtime.vulkan.schedule import VulkanSchedule
 from anylane.runtime.vulkan.shader import STAGE_BITS, Compiled
 
 if TYPE_CHECKING:
+    from anylane.passes.rays.table import Table
     from anylane.runtime.drawing import Drawing
-    from anylane.runtime.rays import Trace, Tracing
+    from anylane.runtime.rays import Tracing
 
 
 class VulkanDevice(GpuDevice):
@@ -99,7 +100,10 @@ class VulkanDevice(GpuDevice):
 
         return VulkanDrawing(self, stages, fast_math)
 
-    def prepare_tracing(self, shaders: Sequence[Module], trace: Trace) -> Tracing:
+    def traces(self, feature: str) -> bool:
+        return feature in self._gpu.offers.features
+
+    def prepare_tracing(self, shaders: Sequence[Module], trace: Table) -> Tracing:
         from anylane.runtime.vulkan.tracing import VulkanTracing
 
         return VulkanTracing(self, shaders, trace)

@@ -6,22 +6,17 @@ many words its caller gave. A shader that would go past either limit stops short
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 
-from anylane.errors import LaunchError
 from anylane.ir import (
     I32,
     Access,
     Const,
     Inst,
-    Kind,
     Module,
     Produced,
-    Resource,
     Rewriter,
     Root,
-    Slot,
     Value,
     Values,
     rays,
@@ -29,36 +24,28 @@ from anylane.ir import (
 from anylane.ir.rays import RayValue
 from anylane.ir.sizes import WORD
 from anylane.passes.cleanup.dead_code import remove_dead_code
-from anylane.runtime.rays import Trace
-
-FAULTS = Resource("anylane.ray_faults", Kind.BUFFER, Slot("", 0), writable=True)
-
-_DEEPEST_CALL = 31
-_MESSAGES = (
-    "traces a ray past MaxTraceRecursionDepth; raise that in RayTracingPipelineConfig",
-    f"nests callable shaders more than {_DEEPEST_CALL} deep; end the recursion sooner",
-    "uses more of a payload than its caller gave; declare the same struct in both",
+from anylane.passes.rays.table import (
+    DEEP_CALL,
+    DEEP_RAY,
+    DEEPEST,
+    FAULT_MESSAGES,
+    FAULTS,
+    MISS_INDEX,
+    SHORT_PAYLOAD,
+    Table,
+    payload_words,
+    touches_payload,
 )
-_DEEP_RAY, _DEEP_CALL, _SHORT_PAYLOAD = range(len(_MESSAGES))
 
 # Where each field of a payload's first word starts.
 _RAY_DEPTH, _CALL_DEPTH, _WORDS = 0, 8, 16
 _FIELD = 0xFF
-_MISS_INDEX = 0xFFFF
-"""The bits that count."""
 
-
-NO_FAULTS = bytes(WORD * len(_MESSAGES))
+NO_FAULTS = bytes(WORD * len(FAULT_MESSAGES))
 """What a shader tells the host is a word for each fault, which is set if that happened."""
 
 
-def raise_first(shader: str, words: Sequence[int]) -> None:
-    for word, message in zip(words, _MESSAGES, strict=True):
-        if word:
-            raise LaunchError(f"{shader!r} {message}")
-
-
-def guard(module: Module, trace: Trace) -> Module:
+def guard(module: Module, trace: Table) -> Module:
     interface = module.interface
     assert interface.rays
     # A trace is given one resource for each register, whichever root signature has it.
@@ -67,12 +54,8 @@ def guard(module: Module, trace: Trace) -> Module:
     return replace(guarded, interface=replace(interface, rays=shared, resources=(*interface.resources, FAULTS)))
 
 
-def _touches_payload(inst: Inst) -> bool:
-    return inst.op is rays.WRITE_PAYLOAD or (inst.op is rays.RAY_VALUE and inst.attr is RayValue.PAYLOAD)
-
-
 class _Guards(Rewriter):
-    def __init__(self, module: Module, trace: Trace) -> None:
+    def __init__(self, module: Module, trace: Table) -> None:
         super().__init__(module)
         self._trace = trace
         self._faults = Root.of(FAULTS)
@@ -85,11 +68,10 @@ class _Guards(Rewriter):
     def _receive(self) -> None:
         b = self.b
         (self._header,) = b.append(rays.RAY_VALUE, (Const(I32, 0),), (I32,), RayValue.PAYLOAD)
-        places = [inst.args[0] for inst in self.module.instructions if _touches_payload(inst)]
-        used = max((place.bits + 1 for place in places if isinstance(place, Const)), default=0)
+        used = payload_words(self.module)
 
         def stop() -> None:
-            self._report(_SHORT_PAYLOAD)
+            self._report(SHORT_PAYLOAD)
             b.return_()
 
         if used:
@@ -100,18 +82,18 @@ class _Guards(Rewriter):
 
     def rewrite(self, inst: Inst) -> Produced:
         b, args, trace = self.b, self.lookup(inst.args), self._trace
-        if _touches_payload(inst):
+        if touches_payload(inst):
             return b.append(inst.op, (b.add(args[0], 1), *args[1:]), inst.types, inst.attr)
         own, payload = args[: len(args) - len(inst.results)], args[len(args) - len(inst.results) :]
         if inst.op is rays.TRACE_RAY:
             scene, flags, mask, offset, stride, miss, *ray = own
-            miss = b.umin(b.and_(miss, _MISS_INDEX), len(trace.misses))
+            miss = b.umin(b.and_(miss, MISS_INDEX), len(trace.misses))
             operands = scene, b.or_(flags, trace.flags), mask, offset, stride, miss, *ray
-            return self._descend(inst, operands, payload, _RAY_DEPTH, trace.recursion_depth, _DEEP_RAY)
+            return self._descend(inst, operands, payload, _RAY_DEPTH, trace.max_depth, DEEP_RAY)
         if inst.op is rays.CALL_SHADER:
             return b.if_(
                 b.ult(own[0], len(trace.callables)),
-                lambda: self._descend(inst, own, payload, _CALL_DEPTH, _DEEPEST_CALL, _DEEP_CALL),
+                lambda: self._descend(inst, own, payload, _CALL_DEPTH, DEEPEST, DEEP_CALL),
                 lambda: payload,
             )
         return super().rewrite(inst)

@@ -10,20 +10,22 @@ from typing import Any
 
 from anylane.backends.launch import Launch as Situation
 from anylane.errors import UnsupportedError
-from anylane.ir import Builder, Interface, Module
+from anylane.ir import Builder, Interface, Module, Size
 from anylane.ir.sizes import round_up
+from anylane.passes.rays.table import FAULTS, HIT_GROUP_STEP, Record, Table, raise_first
 from anylane.runtime.code import Code
 from anylane.runtime.commands import Arguments
 from anylane.runtime.gpu.device import GpuDevice
 from anylane.runtime.gpu.schedule import Step
 from anylane.runtime.gpu.shaders import Stage
-from anylane.runtime.rays import Record, Scene, Trace, TraceRays
+from anylane.runtime.rays import TraceRays
+from anylane.runtime.scenes.geometry import Scene
 from anylane.runtime.vulkan import vk
 from anylane.runtime.vulkan.acceleration import address_of
 from anylane.runtime.vulkan.commands import Commands
 from anylane.runtime.vulkan.descriptors import PipelineLayout
 from anylane.runtime.vulkan.gpu import Gpu
-from anylane.runtime.vulkan.ray_guards import FAULTS, NO_FAULTS, guard, raise_first
+from anylane.runtime.vulkan.ray_guards import NO_FAULTS, guard
 from anylane.runtime.vulkan.schedule import VulkanSchedule
 from anylane.runtime.vulkan.shader import Compiled
 
@@ -33,8 +35,6 @@ _GROUP_INFO = vk.STRUCTURE_TYPE_RAY_TRACING_SHADER_GROUP_CREATE_INFO_KHR
 _UNUSED = (1 << 32) - 1
 _GROUP_FIELDS = {"closest_hit": "closestHitShader", "any_hit": "anyHitShader", "intersection": "intersectionShader"}
 _GENERAL = "generalShader"
-_HIT_GROUP_STEP = 0xF
-"""The most that a ray's offset and its stride among hit groups can be."""
 _MOST_TABLE_BYTES = 1 << 30
 _SPARE = Module(Builder().finish("spare"), Interface("closest_hit"))
 """The last shader of every pipeline, in a group that no record names. Lavapipe 26 keeps room for barycentrics only if
@@ -42,7 +42,7 @@ a pipeline has a hit shader, and otherwise writes them over another ray's payloa
 
 
 class VulkanTracing:
-    def __init__(self, device: GpuDevice, modules: Sequence[Module], trace: Trace) -> None:
+    def __init__(self, device: GpuDevice, modules: Sequence[Module], trace: Table) -> None:
         guarded = *(guard(module, trace) for module in modules), _SPARE
         self._shaders, self._trace = [device.load(Code.of(module), False, False) for module in guarded], trace
 
@@ -52,7 +52,7 @@ class VulkanTracing:
         alarms = [schedule.alarm(name, NO_FAULTS, partial(raise_first, name)) for name in names]
         given = [{**own, FAULTS.name: [alarm]} for own, alarm in zip([*command.arguments, {}], alarms, strict=True)]
         stages = schedule.stages(self._shaders, given, _situation)
-        pipeline = _Pipeline(gpu, schedule.owner, [stage.compiled for stage in stages], trace)
+        pipeline = _Pipeline(gpu, schedule.owner, [stage.compiled for stage in stages], trace, command.size)
         filled = [bindings.fill(stage, {}) for stage in stages]
         bind = schedule.descriptors.binder(pipeline, vk.PIPELINE_BIND_POINT_RAY_TRACING_KHR, stages, filled)
         tables = [
@@ -64,7 +64,7 @@ class VulkanTracing:
 
         def encode(commands: Commands) -> None:
             bind(commands)
-            vk.extension(gpu.instance, "CmdTraceRaysKHR")(commands.handle, *tables, *trace.size)
+            vk.extension(gpu.instance, "CmdTraceRaysKHR")(commands.handle, *tables, *command.size)
 
         return schedule.step(bindings, encode)
 
@@ -80,37 +80,35 @@ def _reach_of_hit_groups(arguments: Sequence[Arguments]) -> int:
         each for given in arguments for elements in given.values() for each in elements if isinstance(each, Scene)
     }
     instances = [instance for scene in scenes for instance in scene.instances]
-    return max(
-        (each.hit_group_offset + _HIT_GROUP_STEP * len(each.model.geometries) + 1 for each in instances), default=0
-    )
+    return max((each.hit_group + HIT_GROUP_STEP * len(each.model) + 1 for each in instances), default=0)
 
 
 class _Pipeline:
-    def __init__(self, gpu: Gpu, owner: ExitStack, stages: Sequence[Compiled], trace: Trace) -> None:
+    def __init__(self, gpu: Gpu, owner: ExitStack, stages: Sequence[Compiled], trace: Table, size: Size) -> None:
         self._gpu, self._owner, self._stages = gpu, owner, stages
         self._offers = vk.PhysicalDeviceRayTracingPipelinePropertiesKHR()
         vk.getPhysicalDeviceProperties2(gpu.physical, vk.PhysicalDeviceProperties2(pNext=self._offers))
         shared = [code.interface.rays for code in stages if code.interface.rays]
         self._record_size = max(each.record_size for each in shared)
         self._check("maxRayHitAttributeSize", max(each.attribute_size for each in shared))
-        self._check("maxRayRecursionDepth", trace.recursion_depth)
-        self._check("maxRayDispatchInvocationCount", prod(trace.size))
+        self._check("maxRayRecursionDepth", trace.max_depth)
+        self._check("maxRayDispatchInvocationCount", prod(size))
 
         visible = {binding: code.stage_bit for code in stages for binding in code.output.layout.bindings}
         self.layout = PipelineLayout(gpu, owner, visible)
-        records = trace.generation, *trace.misses, *trace.hit_groups, *trace.callables
-        groups = [*dict.fromkeys(each.shaders for each in records), (len(stages) - 1,)]
+        groups = [*dict.fromkeys(each.shaders for each in trace.records if each.shaders), (len(stages) - 1,)]
         info = vk.RayTracingPipelineCreateInfoKHR(
             sType=_PIPELINE_INFO,
             pStages=[code.stage_info(owner) for code in stages],
             pGroups=[self._group(shaders) for shaders in groups],
-            maxPipelineRayRecursionDepth=trace.recursion_depth,
+            maxPipelineRayRecursionDepth=trace.max_depth,
             layout=self.layout.handle,
         )
         create = vk.extension(gpu.instance, "CreateRayTracingPipelinesKHR")
         self.handle = vk.get("VkPipeline", create, gpu.device, None, None, 1, info, None)
         owner.callback(vk.destroyPipeline, gpu.device, self.handle, None)
         self._handles = {shaders: self._handle_of(gpu, number) for number, shaders in enumerate(groups)}
+        self._handles[()] = bytes(self._offers.shaderGroupHandleSize)
 
     def _check(self, limit: str, needed: int) -> None:
         if needed > (offered := getattr(self._offers, limit)):

@@ -52,7 +52,7 @@ def scene(w: Writer, handle: Value) -> Id:
 
 
 def ray_flags(w: Writer, flags: Value) -> Id:
-    if not isinstance(flags, Const) or flags.bits & (rays.SKIP_TRIANGLES | rays.SKIP_PROCEDURAL):
+    if not isinstance(flags, Const) or flags.bits & (rays.RayFlag.SKIP_TRIANGLES | rays.RayFlag.SKIP_BOXES):
         w.asm.need(Capability.RayTraversalPrimitiveCullingKHR)
         # Every device with ray queries has it for those.
         if w.module.interface.stage in rays.STAGES:
