@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -15,7 +14,6 @@ from anylane.ir.rays import MATRIX_COLUMNS, MATRIX_ROWS, InstanceFlag
 
 if TYPE_CHECKING:
     from anylane.runtime.memory import Bytes
-    from anylane.runtime.scenes.packing import Packed
 
 T = TypeVar("T")
 
@@ -36,17 +34,6 @@ class Geometry:
             points[missing.any(axis=(1, 2))] = np.nan
         points.flags.writeable = False
         self.points, self.opaque = points, bool(opaque)
-
-    @property
-    def is_boxes(self) -> bool:
-        return isinstance(self, Boxes)
-
-    @cached_property
-    def packed(self) -> Packed | None:
-        """Kept, so that a new scene of the same geometry only arranges its instances."""
-        from anylane.runtime.scenes.packing import pack_model
-
-        return pack_model([self])
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {len(self.points):,}{'' if self.opaque else ', not opaque'}>"

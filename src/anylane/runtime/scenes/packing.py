@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +15,8 @@ from anylane.ir.sizes import round_up
 from anylane.passes.rays import layout
 from anylane.passes.rays.layout import HEADER, INSTANCE, LEAF, NODE, PRIMITIVE, ROW
 from anylane.runtime.memory import Bytes
+from anylane.runtime.scenes.geometry import Boxes, Geometry, Instance
 from anylane.runtime.scenes.tree import Floats, Indices, arrange
-
-if TYPE_CHECKING:
-    from anylane.runtime.scenes.geometry import Geometry, Instance
 
 _MOST_BYTES = 2**31 - 1
 _LARGEST = np.finfo(np.float32).max
@@ -46,7 +45,19 @@ class Packed(NamedTuple):
         links[links != 0] += start // ROW
 
 
-def pack_model(geometries: Sequence[Geometry]) -> Packed | None:
+_kept: WeakKeyDictionary[Geometry, Packed | None] = WeakKeyDictionary()
+
+
+def _recalled(model: Sequence[Geometry]) -> Packed | None:
+    """A lone geometry keeps its tree, so that a new scene of it only arranges instances."""
+    if len(model) > 1:
+        return _pack_model(model)
+    if model[0] not in _kept:
+        _kept[model[0]] = _pack_model(model)
+    return _kept[model[0]]
+
+
+def _pack_model(geometries: Sequence[Geometry]) -> Packed | None:
     """None if no ray can hit it."""
     counts = [len(each.points) for each in geometries]
     _check_size(sum(counts) * (NODE.itemsize + PRIMITIVE.itemsize))
@@ -60,16 +71,13 @@ def pack_model(geometries: Sequence[Geometry]) -> Packed | None:
     leaves["geometry"] = owners = np.repeat(np.arange(len(counts)), counts)[chosen]
     leaves["primitive"] = chosen - np.cumsum([0, *counts])[owners]
     leaves["opaque"] = np.array([each.opaque for each in geometries])[owners]
-    if not geometries[0].is_boxes:
+    if not isinstance(geometries[0], Boxes):
         leaves["corners"] = points.take(chosen, axis=0)
     return Packed(nodes, leaves)
 
 
 def pack_scene(instances: Sequence[Instance]) -> Bytes:
-    models = {
-        model: model[0].packed if len(model) == 1 else pack_model(model)
-        for model in dict.fromkeys(each.model for each in instances)
-    }
+    models = {model: _recalled(model) for model in dict.fromkeys(each.model for each in instances)}
     trees, starts, size = [], {}, HEADER.itemsize
     for model, tree in models.items():
         if tree:
@@ -94,7 +102,7 @@ def _pack_instances(
     leaves["index"], leaves["root"] = indices, roots
     for field in ("id", "mask", "hit_group", "flags"):
         leaves[field] = [getattr(each, field) for each in instances]
-    leaves["is_boxes"] = [each.model[0].is_boxes for each in instances]
+    leaves["is_boxes"] = [isinstance(each.model[0], Boxes) for each in instances]
     leaves["to_world"], leaves["to_object"] = (
         [each.transform for each in instances],
         [each.inverse for each in instances],

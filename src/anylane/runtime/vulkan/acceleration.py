@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from anylane.ir.sizes import round_up
-from anylane.runtime.scenes.geometry import Geometry, Instance, Scene, built_for
+from anylane.runtime.scenes.geometry import Boxes, Geometry, Instance, Scene, built_for
 from anylane.runtime.vulkan import vk
 from anylane.runtime.vulkan.buffers import Buffer
 from anylane.runtime.vulkan.commands import at_once
@@ -79,7 +79,7 @@ class _Built:
         address, stride = self._input(points.tobytes()), axes * points.itemsize
         # Otherwise what an any-hit shader does to a payload would depend on how the device splits primitives.
         flags = vk.GEOMETRY_NO_DUPLICATE_ANY_HIT_INVOCATION_BIT_KHR | vk.GEOMETRY_OPAQUE_BIT_KHR * geometry.opaque
-        if geometry.is_boxes:
+        if isinstance(geometry, Boxes):
             boxes = vk.AccelerationStructureGeometryAabbsDataKHR(data=address, stride=corners * stride)
             return _part(vk.GEOMETRY_TYPE_AABBS_KHR, flags, count, aabbs=boxes)
         triangles = vk.AccelerationStructureGeometryTrianglesDataKHR(
