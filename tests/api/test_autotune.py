@@ -107,6 +107,22 @@ def test_a_record_of_version_1_is_read_and_a_damaged_one_is_replaced(launches, t
         assert json.loads(path.read_text())["choice"] == {"group_size": "32", "step": "2"}
 
 
+@pytest.mark.parametrize("has_hashes", [False, True])
+def test_another_releases_record_is_taken_over_once(launches, tmp_path, has_hashes):
+    data = np.zeros(3, np.int32)
+    first = tune(data)
+    (path,) = (tmp_path / "tuning").iterdir()
+    record = json.loads(path.read_text()) | {"compiler": "another"}
+    if not has_hashes:
+        del record["compiler"], record["problem"]
+    path.rename(path.with_stem("other_ir")).write_text(json.dumps(record))
+    if has_hashes:
+        assert not tune(np.zeros(5, np.int32)).remembered
+    again = tune(data)
+    assert (again.remembered, again.choice, again.seconds) == (True, first.choice, first.seconds)
+    assert not tune(np.zeros(4, np.int32)).remembered
+
+
 def test_a_python_kernel_is_tuned_on_each_device(device):
     @al.kernel
     def add(x, amount, each: al.Const[int]):

@@ -24,7 +24,7 @@ from anylane.api.graph import refuse_recording
 from anylane.api.grid import SizeLike
 from anylane.api.program import Program
 from anylane.errors import CheckError, Error, InternalError, LaunchError
-from anylane.runtime.cache import cache_folder, keep
+from anylane.runtime.cache import cache_folder, compiler_key, digest, keep
 from anylane.runtime.textures import Texture, with_levels
 
 Choice = Mapping[Any, Any]
@@ -90,8 +90,12 @@ def autotune(
 
     description = open_device(device).description
     grids = [[each(choice) if callable(each) else each for each in (threads, groups)] for choice in choices]
-    problem = _fingerprint(program, choices[0]), _describe(args), choices, grids, device, description, fast_math
-    path = cache_folder() / "tuning" / f"{sha256(repr(problem).encode()).hexdigest()}.json"
+    code, problem = _ir_of(program, choices[0]), (_describe(args), choices, grids, device, description, fast_math)
+    name = sha256(repr((code or _source_of(program), *problem)).encode()).hexdigest()
+    path = cache_folder() / "tuning" / f"{name}.json"
+    about = {"program": program.name, "device": description, "problem": digest(problem), "compiler": compiler_key()}
+    if code and not path.exists():
+        _take_over(path, about, choices)
     if not refresh and (record := _recall(path, choices)):
         return Tuning(*record, True, launcher(record[0]))
 
@@ -107,8 +111,7 @@ def autotune(
     if not timed:
         raise refusals[0]
     best = min(timed, key=lambda tuning: tuning.seconds)
-    found = {"program": program.name, "device": description, "choice": _as_text(best.choice), "seconds": best.seconds}
-    keep(path, json.dumps({"version": FORMAT_VERSION, **found}, indent=2).encode())
+    _store(path, about, best.choice, best.seconds)
     return best
 
 
@@ -188,13 +191,38 @@ def _describe(value: Any) -> object:
     return str(array.dtype), array.shape, array.strides, isinstance(array, DeviceArray)
 
 
-def _fingerprint(program: Program, choice: Choice) -> str:
-    """The code, so that a changed program is tuned anew. A kernel whose types come from the launch has its source."""
+def _ir_of(program: Program, choice: Choice) -> str | None:
+    """So that a changed program is tuned anew. A kernel whose types come from the launch has none."""
     with suppress(Error):
         return str(_specialised(program, choice).emit("ir", group_size=choice.get("group_size")).code)
+    return None
+
+
+def _source_of(program: Program) -> str:
     with suppress(OSError, TypeError):
         return inspect.getsource(cast(Any, program))
     return program.name
+
+
+def _store(path: Path, about: Mapping[str, str], choice: Choice, seconds: float) -> None:
+    record = {"version": FORMAT_VERSION, **about, "choice": _as_text(choice), "seconds": seconds}
+    keep(path, json.dumps(record, indent=2).encode())
+
+
+def _take_over(path: Path, about: Mapping[str, str], choices: Sequence[Choice]) -> None:
+    """Another release wrote other IR for the same program, so its record has another name. Move it, if one fits."""
+    fitting = []
+    for other in path.parent.glob("*.json"):
+        with suppress(OSError, ValueError, AttributeError, RecursionError):
+            record = json.loads(other.read_bytes())
+            differing = {key for key, value in about.items() if record.get(key) != value}
+            if differing == {"compiler", *({"problem"} - record.keys())} and (found := _recall(other, choices)):
+                fitting.append((other, found))
+    if len(fitting) == 1:
+        other, found = fitting[0]
+        _store(path, about, *found)
+        if path.exists():
+            other.unlink(missing_ok=True)
 
 
 def _as_text(choice: Choice) -> dict[str, str]:

@@ -48,7 +48,7 @@ def digest(*parts: object) -> str:
 
 def cached(key: str, make: Callable[[], T]) -> T:
     """What `make` gave for this key before, or gives now. A folder that cannot be used only makes this slower."""
-    name, entry = digest(_compiler(), key), None
+    name, entry = digest(compiler_key(), key), None
     with _forgiving():
         entry = _store().get(name)
     if isinstance(entry, bytes) and entry[:_CHECKSUM] == _checksum(name, entry[_CHECKSUM:]):
@@ -101,7 +101,7 @@ def keep(path: Path, data: bytes) -> None:
 
 
 @functools.cache
-def _compiler() -> str:
+def compiler_key() -> str:
     """Changes with any file of ours, which a version number would not in a checkout."""
     return digest(sys.version, np.__version__, sorted(_sources(str(Path(__file__).parent.parent))))
 
