@@ -210,5 +210,6 @@ def test_no_op_is_left_out():
         *ops.STAGE_OF,
         *rays.PIPELINE_OPS,
         *rays.QUERY_OPS,
+        rays.CLOSEST_POINT,
         overrides.OVERRIDE,
     }

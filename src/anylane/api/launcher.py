@@ -12,6 +12,7 @@ from anylane.api.binding.memory import MemoryRules
 from anylane.api.graph import Messages, delivering, messages_of, recording, submit
 from anylane.api.grid import Grids
 from anylane.api.replays import Replays, outline_of
+from anylane.api.scenes import fitted_to, scenes_to_buffers
 from anylane.ir import Size
 from anylane.runtime import Device
 from anylane.runtime.cache import MOST_KEPT
@@ -36,17 +37,18 @@ class Variant(NamedTuple):
     rules: MemoryRules
     whole_groups: bool
     new_messages: Callable[[], Messages] | None
+    packs_scenes: bool
 
 
 def variant_of(
     code: Code, options: Options, takes_strides: bool = False, new_messages: Callable[[], Messages] | None = None
 ) -> Variant:
+    given, code = code, fitted_to(code, options.device)
     interface, written = code.summary.interface, code.summary.written
     whole_groups = interface.whole_groups
     executable = options.device.load(code, options.exact and not whole_groups, options.fast_math)
-    return Variant(
-        executable, MemoryRules(interface, written, options.device.name, takes_strides), whole_groups, new_messages
-    )
+    rules = MemoryRules(interface, written, options.device.name, takes_strides)
+    return Variant(executable, rules, whole_groups, new_messages, code is not given)
 
 
 class Compiled(NamedTuple):
@@ -75,7 +77,9 @@ class Launcher:
         if (compiled := self._compiled(forms)).has_changed():
             self._compiled.cache_clear()
             compiled = self._compiled(forms)
-        executable, rules, whole_groups, new_messages = compiled.choose(bound, numbers, longest)
+        executable, rules, whole_groups, new_messages, packs_scenes = compiled.choose(bound, numbers, longest)
+        if packs_scenes:
+            scenes_to_buffers(bound, self._device)
         if whole_groups:
             grid = self._grids.rounded_up(grid)
         messages = new_messages and messages_of(executable, new_messages)

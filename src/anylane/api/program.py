@@ -17,9 +17,8 @@ from anylane.api.constants import as_mapping, checked, require_all
 from anylane.api.devices import open_device
 from anylane.api.files import Naming
 from anylane.api.grid import Grids, SizeLike, as_size, choose_group_size, cut_along
-from anylane.api.launcher import Compiled, Launcher, Options
+from anylane.api.launcher import Compiled, Launcher, Options, variant_of
 from anylane.api.overflow import Overflow
-from anylane.api.scenes import compiled_with_scenes
 from anylane.backends import Target
 from anylane.errors import LaunchError, UnsupportedError
 from anylane.frontends import Source
@@ -202,7 +201,8 @@ class Program:
         code = self.specialize(dict(sizes))._code(options) if sizes else code
         require_all(self.name, code.summary.interface)
         recurses = OVERFLOW_FLAG in code.summary.resources
-        return compiled_with_scenes(code, options, partial(Overflow, self.name) if recurses else None)
+        variant = variant_of(code, options, new_messages=partial(Overflow, self.name) if recurses else None)
+        return Compiled(lambda bound, numbers, longest: variant)
 
     def _code(self, options: Options) -> Code:
         cut = cut_along(options.group_size) if options.exact and self.interface.shrinks_groups else UNCUT

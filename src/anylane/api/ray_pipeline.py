@@ -10,16 +10,15 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from anylane.api.binding.binder import Args, Binder, Forms
+from anylane.api.binding.binder import Args, Binder, Bound, Forms
 from anylane.api.binding.detours import Detours
 from anylane.api.binding.memory import MemoryRules
 from anylane.api.binding.resources import Resources
 from anylane.api.devices import open_device
 from anylane.api.graph import submit
 from anylane.api.grid import SizeLike, as_size
-from anylane.api.launcher import Compiled, Options
+from anylane.api.launcher import Compiled, Options, Variant, variant_of
 from anylane.api.program import Program, stage_module
-from anylane.api.scenes import compiled_with_scenes
 from anylane.errors import LaunchError
 from anylane.ir import Cut, Interface, Module, Size
 from anylane.ir.rays import QUERY_OPS, RayFlag
@@ -189,7 +188,13 @@ class _Linked(Program):
         self._records, self._names = pipeline.records, [each.name for each in pipeline._programs]
 
     def _compile(self, code: Code, options: Options, forms: Forms) -> Compiled:
-        return compiled_with_scenes(code, options, partial(_Faults, self._names), {RECORDS.name: self._records})
+        variant = variant_of(code, options, new_messages=partial(_Faults, self._names))
+
+        def choose(bound: Bound, numbers: bytes, longest: int) -> Variant:
+            bound[RECORDS.name] = (self._records,)
+            return variant
+
+        return Compiled(choose)
 
 
 class _Faults:

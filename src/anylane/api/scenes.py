@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
 from functools import partial
 
 from anylane.api.binding.binder import Bound
-from anylane.api.graph import Messages
-from anylane.api.launcher import Compiled, Options, Variant, variant_of
 from anylane.ir import Module
 from anylane.ir.rays import QUERY_OPS, has_scenes
 from anylane.runtime import Device
@@ -17,22 +14,11 @@ from anylane.runtime.rays import QUERIES, traces_natively
 from anylane.runtime.scenes.geometry import Scene, built_for, packed_bytes
 
 
-def compiled_with_scenes(
-    code: Code, options: Options, new_messages: Callable[[], Messages] | None = None, hidden: Mapping[str, bytes] = {}
-) -> Compiled:
-    """For a shader whose code depends on none of its arguments. `hidden` are those that the user does not give."""
-    summary, device = code.summary, options.device
+def fitted_to(code: Code, device: Device) -> Code:
+    """The same object, unless its scenes must be buffers."""
+    summary = code.summary
     in_buffers = has_scenes(summary.interface) and not (summary.has_ray_queries and traces_natively(device, QUERIES))
-    variant = variant_of(code.changed("rays", lowered) if in_buffers else code, options, new_messages=new_messages)
-
-    def choose(bound: Bound, numbers: bytes, longest: int) -> Variant:
-        if in_buffers:
-            scenes_to_buffers(bound, device)
-        if hidden:
-            bound.update({name: (data,) for name, data in hidden.items()})
-        return variant
-
-    return Compiled(choose)
+    return code.changed("rays", lowered) if in_buffers else code
 
 
 def needs_buffers(stage: Module, device: object) -> bool:

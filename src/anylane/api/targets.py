@@ -10,7 +10,7 @@ from anylane.api.scenes import lowered
 from anylane.backends import Target
 from anylane.errors import LaunchError, UnsupportedError
 from anylane.ir import Module
-from anylane.ir.rays import QUERY_OPS, STAGES
+from anylane.ir.rays import STAGES, suits_a_driver
 from anylane.ir.sampler import Sampler
 from anylane.runtime.rays import QUERIES
 from anylane.wording import listing, suggest
@@ -59,7 +59,7 @@ def emit(name: str, module: Module, target: Target) -> Output:
 def _traces_itself(module: Module, target: Target) -> bool:
     """Whether SPIR-V keeps the module's rays for the driver."""
     may_query = target.features is None or QUERIES in target.features
-    return module.interface.stage in STAGES or (may_query and not module.ops.isdisjoint(QUERY_OPS))
+    return module.interface.stage in STAGES or (may_query and suits_a_driver(module.ops))
 
 
 def check_options(target: Target) -> None:

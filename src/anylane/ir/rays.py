@@ -6,6 +6,7 @@ bits that Direct3D and Vulkan share. Payloads and attributes are 32-bit words. A
 
 from __future__ import annotations
 
+from collections.abc import Set
 from enum import IntEnum, StrEnum, auto
 
 from anylane.ir.interface import Interface, Kind
@@ -123,12 +124,23 @@ QUERY_CANDIDATE = Op("query_candidate", "handle i32 i32 -> T", traits=Trait.READ
 """A constant component of the `RayValue` in the attribute, as in the next."""
 QUERY_COMMITTED = Op("query_committed", "handle i32 i32 -> T", traits=Trait.READS | Trait.PER_THREAD)
 
+CLOSEST_POINT = Op(
+    "closest_point", "handle f32 f32 f32 f32 i32 -> f32 f32 f32 f32 f32 f32 i32 i32 i32", traits=Trait.READS
+)
+"""Takes a scene that is no array, a point, the greatest distance and a mask. Gives the distance to the closest point of
+any triangle, that point, its barycentrics, and the indices of its instance, geometry and primitive, or -1 for none."""
+
 PIPELINE_OPS = (RAY_VALUE, WRITE_PAYLOAD, TRACE_RAY, CALL_SHADER, REPORT_HIT, IGNORE_HIT, ACCEPT_AND_END_SEARCH)
 QUERY_OPS = (
     *(QUERY_START, QUERY_PROCEED, QUERY_ABORT, QUERY_COMMIT_TRIANGLE, QUERY_COMMIT_PROCEDURAL),
     *(QUERY_CANDIDATE, QUERY_COMMITTED),
 )
 VALUE_OPS = (RAY_VALUE, QUERY_CANDIDATE, QUERY_COMMITTED)
+
+
+def suits_a_driver(ops: Set[Op]) -> bool:
+    """Whether code has queries, and asks nothing of a scene that a driver's own cannot answer."""
+    return not ops.isdisjoint(QUERY_OPS) and CLOSEST_POINT not in ops
 
 
 def has_scenes(interface: Interface) -> bool:

@@ -22,6 +22,9 @@ class Caller(Protocol):
 
     def number(self, argument: Any, kind: ScalarType) -> Value: ...
 
+    def numbers(self, argument: Any, kind: ScalarType, count: int) -> list[Value]:
+        """Those of a vector, a tuple or a row."""
+
     def fields(self, argument: Any, dtype: np.dtype[np.void], wanted: str) -> dict[str, Value]:
         """Those of a record. `wanted` describes it, for when the argument is something else."""
 

@@ -25,6 +25,7 @@ from anylane.frontends.python.parameters import (
     ArrayForm,
     FixedForm,
     PythonNumber,
+    SceneForm,
     Strides,
     ValueForm,
     padded,
@@ -34,6 +35,7 @@ from anylane.frontends.python.values import fields_of, type_name
 from anylane.language import types
 from anylane.language.types import Element, ScalarType
 from anylane.runtime.arrays import Array, Buffer
+from anylane.runtime.scenes.geometry import Scene
 from anylane.wording import listing
 
 Taker = Callable[[Any], Taken]
@@ -50,6 +52,8 @@ def taker_for(annotation: Annotation) -> Taker:
         return _take_number
     if isinstance(annotation, PythonNumber):
         return lambda value: _take_number(_as_python(annotation.of, value, annotation))
+    if isinstance(annotation, SceneForm):
+        return _take_scene
     if annotation is None:
         return partial(_take_anything, _array_taker(types.Array()))
     return _value_taker(annotation)
@@ -60,9 +64,17 @@ def _take_anything(take_array: Taker, value: Any) -> Taken:
         return take_array(value) if value.ndim else _take_number(value[()])
     if isinstance(value, int | float | np.generic):
         return _take_number(value)
+    if isinstance(value, Scene):
+        return _take_scene(value)
     if isinstance(value, _COMPILE_TIME_ONLY) or callable(value):
         return fixed_form(types.Const(), value), None, b""
     return take_array(value)
+
+
+def _take_scene(value: object) -> Taken:
+    if not isinstance(value, Scene):
+        raise LaunchError(f"it is a Scene, not {_described(value)}; pass al.Scene([...])")
+    return SceneForm(), value, b""
 
 
 def type_of(given: object) -> Annotation:

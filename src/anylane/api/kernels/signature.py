@@ -19,6 +19,7 @@ from anylane.frontends.python.parameters import (
     FixedForm,
     Form,
     Parameter,
+    SceneForm,
     Strides,
     declared_form,
 )
@@ -186,4 +187,6 @@ def _declared_form(parameter: Parameter) -> Form | None:
         if element is None or isinstance(element, TypeVar) or ndim is None:
             return None
         return ArrayForm(element, ndim, Strides.DENSE, element.itemsize)
+    if isinstance(annotation, SceneForm):
+        return annotation
     return None if annotation is None or isinstance(annotation, TypeVar) else declared_form(annotation)

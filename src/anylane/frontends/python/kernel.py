@@ -14,7 +14,8 @@ from anylane.frontends.python.conversions import assignable
 from anylane.frontends.python.frame import Compilation
 from anylane.frontends.python.loops import FunctionCompiler
 from anylane.frontends.python.messages import Log
-from anylane.frontends.python.parameters import ArrayForm, FixedForm, Form, Parameter, ValueForm
+from anylane.frontends.python.parameters import ArrayForm, FixedForm, Form, Parameter, SceneForm, ValueForm
+from anylane.frontends.python.scenes import SceneArgument
 from anylane.frontends.python.source import error_at, syntax_of
 from anylane.frontends.python.surroundings import Surroundings
 from anylane.ir import I32, Interface, Kind, Member, Module, Resource, Root, Size, Slot
@@ -39,6 +40,8 @@ def interface_of(kernel: Sequence[Parameter], forms: Sequence[Form | None], grou
             element = parameters.member_of(name, form.element, 0)
             resources.append(Resource(name, Kind.BUFFER, slot, True, size=form.unit, members=(element,)))
             members.append(Member(f"{name}.shape", offsets[position], "int32", (form.ndim,), (4,)))
+        elif isinstance(form, SceneForm):
+            resources.append(Resource(name, Kind.ACCELERATION_STRUCTURE, slot))
         elif isinstance(form, ValueForm):
             members.append(parameters.member_of(name, form.element, offsets[position]))
     size = round_up(offsets[-1], ROW)
@@ -102,6 +105,8 @@ def _read_arguments(
             arguments[name] = surroundings.lift(form.value, name)
         elif isinstance(form, ArrayForm):
             arguments[name] = parameters.read_array(b, form, roots[name], roots[BLOCK], offset)
+        elif isinstance(form, SceneForm):
+            arguments[name] = SceneArgument(roots[name])
         else:
             arguments[name] = parameters.read_value(b, form, roots[BLOCK], offset)
         if isinstance(annotation, TypeVar):

@@ -27,7 +27,7 @@ from anylane.frontends.python.values import Scalar, fields_of
 from anylane.frontends.python.views import View
 from anylane.frontends.python.widths.floats import LOOSE
 from anylane.frontends.python.widths.whole import Span, from_bits
-from anylane.ir import F64, I32, Access, Builder, Const, Member, Root, Value
+from anylane.ir import F64, I32, Access, Builder, Const, Kind, Member, Root, Value
 from anylane.ir.sizes import round_up
 from anylane.language import types
 from anylane.language.functions import Definition
@@ -46,7 +46,15 @@ class PythonNumber(NamedTuple):
         return self.of.__name__
 
 
-Annotation = Element | types.Array | types.Const | TypeVar | PythonNumber | None
+@dataclass(frozen=True)
+class SceneForm:
+    """Also the annotation `al.Scene`."""
+
+    def __repr__(self) -> str:
+        return "Scene"
+
+
+Annotation = Element | SceneForm | types.Array | types.Const | TypeVar | PythonNumber | None
 
 
 class Parameter(NamedTuple):
@@ -97,7 +105,7 @@ class FixedForm:
     value: object = field(compare=False)
 
 
-Form = ArrayForm | ValueForm | FixedForm
+Form = ArrayForm | ValueForm | FixedForm | SceneForm
 
 
 def parameters_of(definition: Definition) -> tuple[Parameter, ...]:
@@ -125,6 +133,8 @@ def _understood(given: object) -> Annotation:
         return given
     if given is int or given is float:
         return PythonNumber(given)
+    if getattr(given, "_kind", None) is Kind.ACCELERATION_STRUCTURE:
+        return SceneForm()
     if given is types.Const:
         return types.Const()
     if given is types.Array or getattr(given, "__name__", None) in ("ndarray", "NDArray"):

@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from anylane.frontends.python.conversions import cast
+from anylane.frontends.python.members import item
 from anylane.frontends.python.messages import Text
 from anylane.frontends.python.slices import value_of
 from anylane.frontends.python.source import Mistake
-from anylane.frontends.python.values import Choice, Scalar, Struct, describe, is_number
+from anylane.frontends.python.values import Choice, Scalar, Struct, describe, is_number, parts_of
+from anylane.frontends.python.views import View
 from anylane.ir import Value
 from anylane.language.types import ScalarType, i32
 from anylane.wording import listing
@@ -40,7 +42,19 @@ class _Caller:
         self.b, self._frame = frame.b, frame
 
     def number(self, argument: Target, kind: ScalarType) -> Value:
-        if not is_number(value := argument.get()):
+        return self._as(argument.get(), kind)
+
+    def numbers(self, argument: Target, kind: ScalarType, count: int) -> list[Value]:
+        value = value_of(self.b, argument.get())
+        if isinstance(value, View) and len(value.shape) == 1:
+            self.require(self.b.eq(value.shape[0], count), f"this takes a row of {count} numbers")
+            value = tuple(item(self.b, value, position) for position in range(count))
+        if len(parts := parts_of(value) or ()) != count:
+            raise Mistake(f"{count} numbers are needed here, not {describe(value)}")
+        return [self._as(each, kind) for each in parts]
+
+    def _as(self, value: object, kind: ScalarType) -> Value:
+        if not is_number(value):
             raise Mistake(f"a number is needed here, not {describe(value)}")
         scalar = cast(self.b, value, kind)
         assert isinstance(scalar, Scalar)

@@ -17,6 +17,7 @@ from anylane import language
 from anylane.frontends.python import arrays
 from anylane.frontends.python.builder import KernelBuilder
 from anylane.frontends.python.fingerprints import fingerprint
+from anylane.frontends.python.scenes import SceneArgument
 from anylane.frontends.python.source import Mistake
 from anylane.frontends.python.values import Scalar, Struct, Vector, parts_of, with_parts
 from anylane.frontends.python.views import View
@@ -29,7 +30,7 @@ MISSING = object()
 
 _SETTLED = ("anylane", "math", "numpy")
 _NAMED = (type, BuiltinFunctionType, np.ufunc, type(np.sum))
-_IMMUTABLE = (str, int, float, np.dtype, np.finfo, np.iinfo, ScalarType, types.Vector)
+_IMMUTABLE = (str, int, float, np.dtype, np.finfo, np.iinfo, ScalarType, types.Vector, SceneArgument)
 
 
 def is_settled(value: object) -> bool:

@@ -24,7 +24,7 @@ _FLATTEST = 2.0**-40
 _LEAST_WEIGHT = 2.0**-100
 
 
-def _rows(numbers: Vector, length: int) -> list[Vector]:
+def rows(numbers: Vector, length: int) -> list[Vector]:
     return [numbers[start : start + length] for start in range(0, len(numbers), length)]
 
 
@@ -41,8 +41,7 @@ def transformed(matrix: Sequence[Term], origin: Vector, direction: Vector) -> tu
     def times(row: Sequence[Term], vector: Vector) -> Term:
         return row[0] * vector[0] + row[1] * vector[1] + row[2] * vector[2]
 
-    rows = _rows(matrix, 4)
-    return [times(row, origin) + row[3] for row in rows], [times(row, direction) for row in rows]
+    return [times(row, origin) + row[3] for row in rows(matrix, 4)], [times(row, direction) for row in rows(matrix, 4)]
 
 
 class Slabs:
@@ -90,14 +89,14 @@ class Shear:
 
     def project(self, corners: Sequence[Term]) -> Projected:
         flat, depths = list[Term](), []
-        for corner in _rows(corners, 3):
+        for corner in rows(corners, 3):
             *across, depth = self._turned([each - start for each, start in zip(corner, self._origin, strict=True)])
             flat += [each - slope * depth for each, slope in zip(across, self._slopes, strict=True)]
             depths.append(depth)
         # A power of two changes no side, and keeps the products of any triangle within the range of floats.
         exponent = (largest(flat).bits & _EXPONENT).at_most((2 * _BIAS - 1) << _FRACTION_BITS)
         scale = ((2 * _BIAS << _FRACTION_BITS) - exponent).bitcast(F32)
-        return Projected(_rows([each * scale for each in flat], 2), depths, self._speed)
+        return Projected(rows([each * scale for each in flat], 2), depths, self._speed)
 
 
 class Projected:

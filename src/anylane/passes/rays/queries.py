@@ -40,24 +40,22 @@ from anylane.mathlib.terms import Term, select
 from anylane.passes.cleanup.dead_code import remove_dead_code
 from anylane.passes.cleanup.promote import promote_variables
 from anylane.passes.rays import layout
+from anylane.passes.rays.closest import Closest
 from anylane.passes.rays.intersection import is_finite, largest, transformed
 from anylane.passes.rays.layout import HEADER, INSTANCE, PRIMITIVE
 from anylane.passes.rays.traversal import (
     BOX,
     FRONT,
     HIT_TYPES,
-    IN_ORDER,
     OPAQUE,
     PLACE_TYPES,
-    STACK_LINKS,
     Hit,
     Place,
     Ray,
     Search,
-    Terms,
     has,
-    values,
 )
+from anylane.passes.rays.walk import IN_ORDER, STACK_LINKS, Terms, values
 
 _PARTS: dict[str, Sequence[Type]] = {
     "scene": (I32, I32),  # Which of the module's, and which element of that.
@@ -90,6 +88,7 @@ def lower_queries(module: Module) -> Module:
 
 def search_in_code(module: Module) -> Module:
     """The first half of that, which leaves loads from scenes."""
+    module = apply_rules(module, {rays.CLOSEST_POINT: _closest_point})
     if module.ops.isdisjoint(rays.QUERY_OPS):
         return module
     return remove_dead_code(promote_variables(apply_rules(module, _Queries(module).rules)))
@@ -259,6 +258,16 @@ def _search(scene: Root, stacks: Root, types: Sequence[Type]) -> Function:
     ray, place, committed = ([next(given) for _ in _PARTS[part]] for part in ("ray", "place", "committed"))
     search = Search(b, _handle(b, scene, element), stacks, bottom, _ray(ray))
     return b.finish("search_scene", values(search.proceed(Place(*place), Hit(*committed))))
+
+
+def _closest_point(b: Builder, inst: Inst) -> Produced:
+    scene, *args = inst.args
+    if (key := (inst.op, scene)) not in b.helpers:
+        inner, stack = Builder([each.type for each in args]), Root("closest_stack", Space.PRIVATE, WORD * STACK_LINKS)
+        *point, reach, mask = (Term(inner, each) for each in inner.region.params)
+        found = Closest(inner, scene, stack, mask.constant(0)).find(point, reach, mask)
+        b.helpers[key] = inner.finish("closest_point", values(found))
+    return b.call_function(b.helpers[key], tuple(args))
 
 
 def _abort(query: _Query, inst: Inst) -> None:

@@ -5,25 +5,18 @@ One turn of a loop takes a node and then perhaps a leaf, so that lanes which are
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from anylane.ir import APPROXIMATE, F32, I32, PRECISE, Access, Builder, Const, Root, Value
+from anylane.ir import F32, I32, PRECISE, Builder, Const, Root, Value
 from anylane.ir.rays import InstanceFlag, RayFlag
-from anylane.ir.sizes import WORD
 from anylane.mathlib.terms import Term, select
 from anylane.passes.rays import layout
 from anylane.passes.rays.intersection import Shear, Slabs, Vector, transformed
-from anylane.passes.rays.layout import INSTANCE, LEAF, NODE, PRIMITIVE
+from anylane.passes.rays.layout import INSTANCE, LEAF, PRIMITIVE
+from anylane.passes.rays.walk import IN_ORDER, Terms, Walk
 
-STACK_LINKS = layout.SCENE_LEVELS + layout.MODEL_LEVELS
 FRONT, BOX, OPAQUE = 1, 2, 4
 """The `facts` of a hit."""
-
-IN_ORDER = PRECISE | APPROXIMATE
-"""For arithmetic that must not be contracted, but may have a GPU's own division."""
-
-Terms = Sequence[Term]
 
 
 class Ray(NamedTuple):
@@ -61,15 +54,10 @@ def has(flags: Term, bits: int) -> Term:
     return ~(flags & int(bits)).equals(0)
 
 
-def values(terms: Iterable[Term]) -> list[Value]:
-    return [each.value for each in terms]
-
-
-class Search:
+class Search(Walk):
     def __init__(self, b: Builder, scene: Value, stack: Root, bottom: Term, ray: Ray) -> None:
-        """The search's own links start at `bottom` in the stack."""
-        self._b, self._scene, self._stack, self._bottom, self._ray = b, scene, stack, bottom, ray
-        self._zero = Term(b, Const(I32, 0))
+        super().__init__(b, scene, stack, bottom)
+        self._ray = ray
         self._nothing = Hit(*self._terms([Const(type, 0) for type in HIT_TYPES]))
         self._takes_first = has(ray.flags, RayFlag.ACCEPT_FIRST)
 
@@ -102,7 +90,7 @@ class Search:
 
         def turn(link: Term, height: Term) -> Terms:
             self._break_if(link.equals(0) & height.equals(0), zero, zero, zero, zero)
-            link, height = self._step(slabs, link, height, greatest)
+            link, height = self._step(slabs.enter, link, height, greatest)
 
             def at_instance() -> Terms:
                 row = link ^ LEAF
@@ -131,7 +119,7 @@ class Search:
         def turn(link: Term, height: Term, *rest: Term) -> Terms:
             committed = Hit(*rest)
             self._break_if(link.equals(0) & (height <= floor), height, *committed, *self._nothing)
-            link, height = self._step(slabs, link, height, committed.t)
+            link, height = self._step(slabs.enter, link, height, committed.t)
             row = link ^ LEAF
 
             def at_primitive() -> Terms:
@@ -160,44 +148,6 @@ class Search:
             return self._if(link < 0, at_primitive, [link, height, *committed])
 
         return self._loop([link, height, *committed], turn)
-
-    def _step(self, slabs: Slabs, link: Term, height: Term, greatest: Term) -> Terms:
-        """Take a link off the stack if there is none. At a node, go to the nearer child and keep the other."""
-        b = self._b
-
-        def pop() -> Terms:
-            return *self._terms(b.load(self._stack, (self._bottom + height - 1).value, Access(WORD), I32)), height - 1
-
-        link, height = self._if(link.equals(0), pop, [link, height])
-
-        def descend() -> Terms:
-            *bounds, left, right, _, _ = layout.read(b, self._scene, NODE, link, *NODE.names or ())
-            with b.flagged(IN_ORDER):
-                (meets_left, to_left), (meets_right, to_right) = (
-                    slabs.enter(bounds[at : at + 6], greatest) for at in (0, 6)
-                )
-            goes_right = meets_right & (~meets_left | (to_right < to_left))
-
-            def push() -> Terms:
-                b.store(self._stack, (self._bottom + height).value, Access(WORD), select(goes_right, left, right).value)
-                return [height + 1]
-
-            nearer = select(goes_right, right, select(meets_left, left, 0))
-            return nearer, *self._if(meets_left & meets_right, push, [height])
-
-        return self._if(link > 0, descend, [link, height])
-
-    def _terms(self, given: Iterable[Value]) -> list[Term]:
-        return [Term(self._b, each) for each in given]
-
-    def _if(self, condition: Term, then: Callable[[], Terms], otherwise: Terms) -> Terms:
-        return self._terms(self._b.if_(condition.value, lambda: values(then()), lambda: values(otherwise)))
-
-    def _loop(self, initial: Terms, turn: Callable[..., Terms]) -> Terms:
-        return self._terms(self._b.loop(values(initial), lambda *given: values(turn(*self._terms(given)))))
-
-    def _break_if(self, condition: Term, *results: Term) -> None:
-        self._b.break_if(condition.value, *values(results))
 
 
 class _Rules:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from anylane.errors import LaunchError
+from anylane.ir import Kind
 from anylane.ir.rays import MATRIX_COLUMNS, MATRIX_ROWS, InstanceFlag
 
 if TYPE_CHECKING:
@@ -99,7 +100,13 @@ class Instance:
 
 
 class Scene:
-    """What rays are traced through. A bare geometry is an instance with the defaults."""
+    """What rays are traced through. A bare geometry is an instance with the defaults.
+
+    As a kernel's parameter, it has the methods `trace` and `closest_point`.
+    """
+
+    _kind = Kind.ACCELERATION_STRUCTURE
+    """By this the compiler of kernels, which knows no runtime, tells the annotation."""
 
     def __init__(self, instances: Iterable[Instance | Geometry] | Instance | Geometry) -> None:
         given = list(instances) if isinstance(instances, Iterable) else [instances]
