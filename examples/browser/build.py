@@ -1,4 +1,4 @@
-"""Writes a web page that draws examples/scene with WebGPU: the two shaders' WGSL and layouts, and the scene's data.
+"""Writes web pages that draw examples/scene and path-trace examples/rays with WebGPU: WGSL, layouts and data.
 
 python examples/browser/build.py site && python -m http.server --bind 127.0.0.1 --directory site
 """
@@ -16,6 +16,7 @@ import numpy as np
 
 HERE = Path(__file__).resolve().parent
 SCENE = runpy.run_path(str(HERE.parent / "scene" / "scene.py"))
+RAYS = runpy.run_path(str(HERE.parent / "rays" / "path_tracer.py"))
 
 
 def scene_data(width: int, height: int) -> dict[str, Any]:
@@ -46,7 +47,20 @@ def build(folder: Path, width: int = 960, height: int = 540) -> None:
         shutil.copy(HERE / name, folder)
 
 
+def build_rays(folder: Path) -> None:
+    pipeline, scene, normals = RAYS["room"]()
+    output = pipeline.emit("wgsl")
+    (folder / "rays.wgsl").write_text(output.code, encoding="utf-8")
+    (folder / "rays.json").write_text(output.layout.to_json(), encoding="utf-8")
+    buffers = {"scene": scene.tobytes(), "anylane.ray_records": pipeline.records, "normals": normals.tobytes()}
+    for name, data in buffers.items():
+        (folder / f"{name}.bin").write_bytes(data)
+    for name in ("rays.html", "draw.js"):
+        shutil.copy(HERE / name, folder)
+
+
 if __name__ == "__main__":
     if len(sys.argv) != 2 or Path(sys.argv[1]).resolve() == HERE:
         sys.exit(__doc__)
     build(Path(sys.argv[1]))
+    build_rays(Path(sys.argv[1]))

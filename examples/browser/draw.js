@@ -66,7 +66,7 @@ export async function createRenderer(canvas, vertex, fragment, { vertices, indic
 }
 
 /** A layout lists only what is above WebGPU's defaults, so most devices are plain ones. */
-async function openDevice(layouts) {
+export async function openDevice(layouts) {
   const adapter = await navigator.gpu?.requestAdapter();
   if (!adapter) throw new Error("this browser has no WebGPU, or the page is not on localhost or HTTPS");
   const requiredLimits = {};
@@ -108,7 +108,7 @@ function createTexture(device, { size: [width, height, layers], levels }, dimens
   return texture.createView({ dimension });
 }
 
-function upload(device, data, usage) {
+export function upload(device, data, usage) {
   const buffer = device.createBuffer({ size: data.byteLength, usage: usage | GPUBufferUsage.COPY_DST });
   device.queue.writeBuffer(buffer, 0, data);
   return buffer;

@@ -34,7 +34,8 @@ def placed(centre: ArrayLike, size: float = 1, pitch: float = 0, yaw: float = 0)
     return np.column_stack([size * turn, centre])
 
 
-def render(size: int, samples: int, device: str) -> NDArray[np.floating]:
+def room() -> tuple[al.RayPipeline, al.Scene, NDArray[np.float32]]:
+    """With the normal of each triangle."""
     square = triangles_of(np.array([[(x, y, 0.0) for x in (-1, 1)] for y in (-1, 1)]))
     corners = np.concatenate([square, torus := ring()])
     normals = np.pad(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), ((0, 0), (0, 1)))
@@ -54,9 +55,13 @@ def render(size: int, samples: int, device: str) -> NDArray[np.floating]:
     scene = al.Scene(al.Instance(*thing[:3], hit_group=number) for number, thing in enumerate(things))
     groups = [(group, np.array([*colour, polish, *[glow] * 3], "f4")) for *_, group, colour, polish, glow in things]
     pipeline = al.RayPipeline(SHADERS["generate"], misses=[SHADERS["sky"]], hit_groups=groups)
+    return pipeline, scene, normals.astype(np.float32)
 
+
+def render(size: int, samples: int, device: str) -> NDArray[np.floating]:
+    pipeline, scene, normals = room()
     sums = al.zeros((size, size, 4), np.float32, device)
-    args = {"scene": scene, "normals": al.to_device(normals.astype(np.float32), device), "sums": sums}
+    args = {"scene": scene, "normals": al.to_device(normals, device), "sums": sums}
     with al.record(device) as sample:
         pipeline.launch(args, threads=(size, size), device=device)
     sample.run(times=samples)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import runpy
 import shutil
 import threading
@@ -63,3 +64,16 @@ def test_the_page_draws_the_scene_at_the_default_limits(tmp_path, address, page)
     # The two rasterisers place edges and choose mip levels a little differently.
     assert errors.mean() < 0.75
     assert np.percentile(errors, 99) <= 4
+
+
+def test_the_other_page_path_traces_the_room(tmp_path, address, page):
+    example = runpy.run_path(str(EXAMPLE / "build.py"))
+    example["build_rays"](tmp_path)
+    page.goto(f"{address}rays.html?size=24&samples=2")
+    assert page.get_by_role("status").filter(has_text=re.compile("Traced|Failed")).text_content().startswith("Traced")
+    screenshot = np.asarray(Image.open(io.BytesIO(page.get_by_role("img").screenshot())).convert("RGB"))
+
+    expected = 255 * example["RAYS"]["render"](24, 2, "check").clip(0, 1) ** (1 / 2.2)
+    assert expected.std() > 50
+    # The samples are the same, but rounding sends a few paths another way.
+    assert (np.abs(screenshot[:24, :24] - expected).max(-1) < 3).mean() > 0.9
