@@ -103,3 +103,15 @@ def test_a_texture_and_a_sampler_at_program_scope():
     args = {"out": out, "texture3": picture, "how": al.Sampler(filter="linear")}
     kernel([OUT], body, globals=at_program_scope(*variables)).launch(args, threads=1, device="check")
     assert out.tolist() == [1, 3, 5, 7]
+
+
+def test_a_stage_input_of_a_kernel_has_a_row_for_each_thread(device):
+    role = '!"air.stage_in", !"air.location_index", i32 2, i32 1, !"air.arg_type_name", !"float3"'
+    body = f"""
+        %z = extractelement <3 x float> %at, i32 2
+        %to = getelementptr float, {POINTER} %out, i32 %i
+        store float %z, {POINTER} %to"""
+    program = kernel([OUT, ("<3 x float>", "at", role), builtin("thread_position_in_grid", "i")], body)
+    points, out = np.arange(15, dtype=np.float32).reshape(5, 3), np.zeros(5, np.float32)
+    program.launch({"out": out, "attribute2": points}, threads=5, device=device)
+    assert np.array_equal(out, points[:, 2])

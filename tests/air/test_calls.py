@@ -2,11 +2,12 @@
 
 import json
 import math
+import pickle
 
 import numpy as np
 import pytest
 from support import assert_valid_wgsl
-from support.air import bitcode, buffer, builtin, kernel_text
+from support.air import bitcode, buffer, builtin, kernel_text, metallib
 from support.spirv import assert_valid
 
 import anylane as al
@@ -181,3 +182,38 @@ def test_threads_cannot_cooperate_inside_recursion():
     functions = FIBONACCI.replace("add i32 %a, %b", "call i32 @air.simd_sum.u.i32(i32 %a)")
     with pytest.raises(al.UnsupportedError, match=r"a recursive function calls 'air\.simd_sum"):
         mapping(functions + "\ndeclare i32 @air.simd_sum.u.i32(i32)").emit("ir")
+
+
+def visible(name, operation):
+    definition = f"define i32 @{name}(i32 %x) {{\n%r = {operation}\nret i32 %r\n}}"
+    return bitcode(f"{definition}\n!air.visible = !{{!0}}\n!0 = !{{ptr @{name}, !{{}}, !{{}}}}")
+
+
+def linked_library():
+    """out[i] = square(table[i](i)) + table.size()"""
+    table = DEVICE, "table", '!"air.visible_function_table", !"air.location_index", i32 1, i32 1'
+    body = f"""
+        %f = call ptr @air.get_function_pointer_visible_function_table({DEVICE} %table, i32 %i)
+        %x = call i32 %f(i32 %i)
+        %y = call i32 @square.MTL_VISIBLE_FN_REF(i32 %x)
+        %size = call i32 @air.get_size_visible_function_table({DEVICE} %table)
+        %r = add i32 %y, %size
+        %to = getelementptr i32, {DEVICE} %out, i32 %i
+        store i32 %r, {DEVICE} %to"""
+    text = kernel_text([buffer("out", 0), table, builtin("thread_position_in_grid", "i")], body)
+    functions = {"square": visible("square", "mul i32 %x, %x"), "next": visible("next", "add i32 %x, 1")}
+    return al.load(metallib({"main": bitcode(text), **functions}, visible=functions))
+
+
+def test_a_table_of_the_visible_functions_in_a_library(any_device):
+    program, out = pickle.loads(pickle.dumps(linked_library()["main"])), np.zeros(4, np.uint32)
+    program.launch([out, ["next", None, "square", "next"]], threads=4, device=any_device)
+    assert out.tolist() == [5, 4, 20, 20]
+
+
+def test_what_a_table_can_hold_is_listed():
+    program = linked_library()["main"]
+    layout = json.loads(program.emit("wgsl").layout.to_json())
+    assert (layout["version"], layout["function_tables"]) == (3, {"table": ["next", "square"]})
+    with pytest.raises(al.LaunchError, match=r"no visible function 'sqare'.*square"):
+        program.launch([None, ["sqare"]], threads=1, device="check")

@@ -282,3 +282,17 @@ def test_wgsl_has_only_points_of_one_pixel():
     with pytest.raises(al.UnsupportedError, match="a point size other than 1"):
         sized(4.0).emit("wgsl")
     al.Renderer(sized(4.0)).draw({}, [], count=3, depth=np.ones((2, 2), np.float32), device=need_device("webgpu"))
+
+
+def test_a_fragment_function_with_an_argument_buffer(shading_device):
+    pointer = '!{i32 0, !"air.buffer", !"air.read", !"air.arg_type_size", i32 16, !"air.arg_type_name", !"float4"}'
+    struct = f'!{{i32 0, i32 8, i32 0, !"float4", !"colour", !"air.indirect_argument", {pointer}}}'
+    role = f'!"air.indirect_buffer", !"air.struct_type_info", {struct}, !"air.arg_type_size", i32 8'
+    body = f"""{XY}%column = fptoui float %x to i32
+        %which = and i32 %column, 1
+        %place = getelementptr ptr, ptr addrspace(2) %paints, i32 %which
+        %paint = load ptr addrspace(1), ptr addrspace(2) %place
+        %colour = load {F4}, ptr addrspace(1) %paint"""
+    colours, program = np.float32([[1, 2, 3, 4], [5, 6, 7, 8]]), [POSITION, ("ptr addrspace(2)", "paints", role)]
+    image = shade(fragment(program, body), shading_device, {"paints": list(colours)})
+    np.testing.assert_array_equal(image, colours[centres()[0].astype(int) % 2])

@@ -74,12 +74,13 @@ def kernel(parameters, body, **options):
     return al.load(bitcode(kernel_text(parameters, body, **options))).only()
 
 
-def metallib(modules, old=False):
+def metallib(modules, old=False, visible=()):
     """`modules` has each function's bitcode by its name. An old library gives neither sizes nor hashes."""
     records, code = b"", b""
     for name, module in modules.items():
         wrapped = struct.pack("<5I", 0x0B17C0DE, 0, 20, len(module), 0xFFFFFFFF) + module
-        tags = {b"NAME": name.encode() + b"\0", b"TYPE": b"\2", b"OFFT": struct.pack("<3Q", 0, 0, len(code))}
+        tags = {b"NAME": name.encode() + b"\0", b"OFFT": struct.pack("<3Q", 0, 0, len(code))}
+        tags[b"TYPE"] = b"\4" if name in visible else b"\2"
         if not old:
             tags |= {b"HASH": hashlib.sha256(wrapped).digest(), b"MDSZ": struct.pack("<Q", len(wrapped))}
         record = b"".join(tag + struct.pack("<H", len(value)) + value for tag, value in tags.items()) + b"ENDT"

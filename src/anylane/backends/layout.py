@@ -157,6 +157,8 @@ class Layout:
     packed: tuple[str, ...] = ()
     """The resources that have no binding of their own, in the order of the `packed` binding's header."""
     argument_buffers: tuple[ArgumentBuffer, ...] = ()
+    function_tables: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """For each table of visible functions, those that its words can name, counting from 1."""
     constants: tuple[Constant, ...] = ()
     """Each with the value that the code has, which is None if it is left to the host."""
     overrides: tuple[Override, ...] = ()
@@ -187,7 +189,9 @@ class Layout:
         members = {resource.name: resource.members for resource in interface.resources}
         bindings = tuple(replace(each, members=members.get(each.name, ())) for each in self.bindings)
         shared = {name: getattr(interface, name) for name in _OF_THE_INTERFACE}
-        holders = [each for each in interface.resources if each.holds and each.name in self._used]
+        used = [each for each in interface.resources if each.name in self._used]
+        holders = [each for each in used if each.holds]
+        shared["function_tables"] = {each.name: each.functions for each in used if each.functions is not None}
         shared["argument_buffers"] = tuple(ArgumentBuffer(each.name, each.size, each.members) for each in holders)
         whole = replace(self, bindings=bindings, group_size=None if interface.open_sides else self.group_size, **shared)
         return whole._with_scenes(
@@ -223,7 +227,7 @@ class Layout:
         return json.dumps({"version": self._version(), **document}, indent=2)
 
     def _version(self) -> int:
-        if self.argument_buffers or OVERFLOW_FLAG.name in self._used:
+        if self.argument_buffers or self.function_tables or OVERFLOW_FLAG.name in self._used:
             return LATEST_VERSION
         return VERSION_WITH_OVERRIDES if self.overrides else LAYOUT_VERSION
 

@@ -143,6 +143,8 @@ class Resource:
     """A comparison sampler, or a texture that is read through one."""
     tag: int = 0
     """Set if a member of an argument buffer refers to it: the tag of a pointer to its first element."""
+    functions: tuple[str, ...] | None = None
+    """Set for a table of Metal's visible functions: those that its words can name, counting from 1."""
 
     @property
     def holds(self) -> bool:

@@ -20,6 +20,7 @@ from anylane.runtime.arrays import Array, Buffer
 from anylane.runtime.commands import Element
 from anylane.runtime.scenes.geometry import Scene
 from anylane.runtime.textures import Image, Sampler, Texture, image_of, is_decoded_on_host
+from anylane.wording import listing, suggest
 
 _WANTED = {
     Kind.TEXTURE: "an al.Texture or an array",
@@ -61,6 +62,8 @@ def check_type(resource: Resource, value: object) -> None:
 
 
 def _buffer(resource: Resource, value: object) -> Buffer | bytes:
+    if resource.functions is not None:
+        return _function_table(resource.functions, value)
     data = value if type(value) is np.ndarray else _data_in(resource, value)
     if isinstance(data, bytes):
         return data
@@ -68,6 +71,15 @@ def _buffer(resource: Resource, value: object) -> Buffer | bytes:
     if not buffer.is_dense and not isinstance(value, DeviceArray):
         raise LaunchError("the array is not C-contiguous; pass np.ascontiguousarray(...) and read results from that")
     return buffer
+
+
+def _function_table(functions: tuple[str, ...], names: object) -> bytes:
+    if not isinstance(names, list | tuple):
+        raise LaunchError(f"a table of functions takes a list of their names, from {listing(functions) or 'none'}")
+    for name in names:
+        if name is not None and not (isinstance(name, str) and name in functions):
+            raise LaunchError(f"there is no visible function {name!r} to link; {suggest(str(name), functions)}")
+    return np.array([0 if name is None else functions.index(name) + 1 for name in names], "<u4").tobytes()
 
 
 def _data_in(resource: Resource, value: object) -> Array | bytes:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, partial
 
 from anylane.bitcode import values as llvm
@@ -17,7 +17,14 @@ _Graph = dict[llvm.Function, list[llvm.Function]]
 class StandIns(dict[llvm.Function, llvm.Function]):
     """For all that `starts` lead to. A pointer may be to a function whose address is taken there, or is `linked`."""
 
-    def __init__(self, starts: Sequence[llvm.Function], linked: Sequence[llvm.Function] = ()) -> None:
+    def __init__(
+        self,
+        starts: Sequence[llvm.Function],
+        linked: Sequence[llvm.Function],
+        definitions: Mapping[llvm.Function, llvm.Function],
+    ) -> None:
+        """`definitions` has those of functions that one module declares and another defines."""
+        super().__init__(definitions)
         self.loops: set[llvm.Function] = set()
         """Those that stand for recursion."""
         targets = cache(partial(_addressed, starts, linked))

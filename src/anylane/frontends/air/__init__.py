@@ -6,7 +6,7 @@ code into IR with the tables in `library`, and `stages` adds a graphics function
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from mmap import mmap
 
@@ -17,7 +17,7 @@ from anylane.errors import InputError, LaunchError, UnsupportedError
 from anylane.frontends import SeparateEntries, Source
 from anylane.frontends.air.assembly import assemble
 from anylane.frontends.air.bundles import BINARIES, ZIP, Found, find_libraries
-from anylane.frontends.air.container import MAGIC, Container
+from anylane.frontends.air.container import MAGIC, Container, container_of
 from anylane.frontends.air.interface.kernel import Kernel
 from anylane.frontends.air.interface.metadata import Entry, read_entries
 from anylane.frontends.air.libraries import Catalogue
@@ -46,8 +46,9 @@ class _Functions(SeparateEntries):
         self.libraries = catalogue.descriptions
 
     def part(self, name: str) -> bytes:
-        container, name = self._find(name)
-        return container.module(name)
+        container, own = self._find(name)
+        linked = {each: container.module(each) for each in container.linkable if each != own}
+        return container_of({name: container.module(own), **linked}) if linked else container.module(own)
 
     def _find(self, key: str) -> tuple[Container, str]:
         if (found := self._catalogue.find(key)) is None:
@@ -60,7 +61,8 @@ class _Functions(SeparateEntries):
         entries = read_entries(module)
         for entry in entries:
             if entry.name == name or len(entries) == 1:
-                return _EntryPoint(name, module, entry)
+                others = [container.module(each) for each in container.linkable if each != name]
+                return _EntryPoint(name, module, entry, others)
         if name in module.functions:
             raise UnsupportedError(f"{name} is a function for others to link to, not an entry point; choose a kernel")
         raise damaged(f"the module of {name!r} does not define it")
@@ -76,10 +78,11 @@ class _Functions(SeparateEntries):
 
 
 class _EntryPoint:
-    def __init__(self, name: str, module: Module, entry: Entry) -> None:
+    def __init__(self, name: str, module: Module, entry: Entry, others: Iterable[bytes] = ()) -> None:
         self.name = name
         self._module = module
         self._entry = entry
+        self._others = others
 
     @property
     def interface(self) -> ir.Interface:
@@ -113,4 +116,4 @@ class _EntryPoint:
     @cached_property
     def _kernel(self) -> Kernel:
         with decoding():
-            return Kernel(self._module, self._entry)
+            return Kernel(self._module, self._entry, map(read_module, self._others))

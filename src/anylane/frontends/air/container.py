@@ -6,8 +6,10 @@ Apple does not document it. Opening a library reads only the names, so its size 
 from __future__ import annotations
 
 import hashlib
+import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 from mmap import mmap
 from typing import NamedTuple
 
@@ -24,6 +26,7 @@ _MODULE_OFFSET = struct.Struct("<16xQ")
 _MODULE_SIZE = struct.Struct("<Q")
 _WRAPPER = struct.Struct("<8x2I")
 _LAST_TAG = b"ENDT"
+_PLAIN_TYPE = re.compile(rb"TYPE\x01\x00[\x00-\x02]")
 
 
 class _Header(NamedTuple):
@@ -67,6 +70,13 @@ class Container:
             raise _damaged(f"the code of {name!r} does not match its checksum")
         return module
 
+    @cached_property
+    def linkable(self) -> list[str]:
+        """The functions that are not vertex, fragment or kernel functions."""
+        # Searching costs far less than reading each record of a large library.
+        records = self.records.items()
+        return [name for name, each in records if not _PLAIN_TYPE.search(self._data, each.start, each.stop)]
+
     def _find_records(self) -> Iterator[range]:
         start = self._start + self._header.functions_start + _WORD.size
         (count,) = self._unpack(_WORD, start - _WORD.size)
@@ -94,6 +104,22 @@ class Container:
         if at + layout.size > len(self._data):
             raise _damaged("it is truncated")
         return layout.unpack_from(self._data, at)
+
+
+def container_of(modules: Mapping[str, bytes]) -> bytes:
+    """A library of just these, with only the tags that are read here."""
+    records, code = _WORD.pack(len(modules)), b""
+    for name, module in modules.items():
+        tags = {
+            b"NAME": name.encode(),
+            b"OFFT": _MODULE_OFFSET.pack(len(code)),
+            b"MDSZ": _MODULE_SIZE.pack(len(module)),
+        }
+        record = b"".join(_TAG.pack(tag, len(value)) + value for tag, value in tags.items())
+        records, code = records + _WORD.pack(_WORD.size + len(record)) + record, code + module
+    start = _HEADER.size + len(records)
+    header = _HEADER.pack(*_Header(start + len(code), _HEADER.size, len(records), start, len(code)))
+    return MAGIC + header[len(MAGIC) :] + records + code
 
 
 def _number(layout: struct.Struct, value: bytes) -> int:

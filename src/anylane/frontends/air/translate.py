@@ -10,6 +10,7 @@ from itertools import product
 from anylane.bitcode import values as llvm
 from anylane.bitcode.bitstream import damaged
 from anylane.bitcode.importer import Call, Importer, Pointer, Scalar, Scalars
+from anylane.bitcode.importer.offsets import Offset
 from anylane.bitcode.importer.references import NULL, as_pointer
 from anylane.bitcode.importer.variables import Variable
 from anylane.bitcode.stand_ins.recursion import OVERFLOW
@@ -27,6 +28,7 @@ from anylane.frontends.air.library import (
     conversions,
     floats,
     fragments,
+    function_tables,
     integers,
     matrices,
     sampling,
@@ -64,7 +66,7 @@ _LIBRARY: dict[str, Function] = {
     stem: function
     for part in (floats, vectors, integers, conversions, atomics, simd, matrices, textures, sampling, fragments)
     for stem, function in part.TABLE.items()
-}
+} | function_tables.TABLE
 _ARITHMETIC = "fadd", "fsub", "fmul", "fdiv", "frem", "fcmp"
 _TEXTURE_FUNCTIONS = {*textures.TABLE, *sampling.TABLE}
 _EXCHANGES = simd.EXCHANGES | {*matrices.TABLE, "simdgroup.barrier"}
@@ -75,9 +77,9 @@ _FEATURES = {
     r"tensor|_cooperative|matmul2d": "Metal 4 tensor operations",
     r"intersect|acceleration_structure": "ray tracing",
     r"imageblock": "imageblocks",
-    r"visible_function": "tables of visible functions",
+    r"VISIBLE_FN_REF": "visible functions of other libraries, or that use function constants or pass structs",
     r"^inline assembly$": "inline assembly that is not empty",
-    r"stage_in|grid_origin|grid_size": "stage inputs of kernels",
+    r"grid_origin|grid_size": "regions of stage inputs",
     r"_command": "indirect command buffers",
     r"patch|control_point": "tessellation",
     r"^render_target$": "reading a render target",
@@ -165,6 +167,9 @@ class Translator(Importer):
         resource = self._resources.get(parameter)
         if resource is None or resource.kind is Kind.ACCELERATION_STRUCTURE:
             return self.built_in(parameter, type)
+        if parameter.role == "stage_in":
+            row = Offset.unsigned(VECTOR_BUILTINS["thread_position_in_grid"](self._threads, 0), resource.size)
+            return self.memory.load(Pointer((self._resource(parameter),), row), type, scalar_of(type).size)
         if resource.is_array or (resource.kind in OPAQUE and parameter.type_name.startswith("array")):
             return self._resource_array(parameter, type)
         return [Pointer.to(self._resource(parameter))]
@@ -301,6 +306,8 @@ class Translator(Importer):
         name = parse_name(call.name)
         if call.instruction.callee is OVERFLOW:
             return self._overflow()
+        if name.stem == function_tables.LOOK_UP:
+            return function_tables.look_up(self, call, [*self.kernel.visible])
         if name.stem in _COOPERATION and not self.kernel.stand_ins.loops.isdisjoint(self.open_functions):
             raise UnsupportedError(f"a recursive function calls {call.name!r}, which is not supported; write a loop")
         if name.stem == "is_function_constant_defined":

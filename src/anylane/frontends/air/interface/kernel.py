@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cached_property
 
 from anylane.bitcode import values as llvm
@@ -16,6 +17,7 @@ from anylane.frontends.air.interface.ports import INPUTS, OUTPUTS, Ports
 from anylane.frontends.air.interface.program_scope import read_program_scope
 from anylane.frontends.air.interface.resources import Bindings
 from anylane.frontends.air.interface.samplers import Samplers
+from anylane.frontends.air.interface.visible import visible_functions
 from anylane.frontends.air.library import matrices
 from anylane.frontends.air.library.fragments import COUNTS_SAMPLES
 from anylane.frontends.air.library.simd import EXCHANGES
@@ -23,6 +25,8 @@ from anylane.frontends.air.library.table import parse_name
 from anylane.frontends.air.threads import SCALAR_BUILTINS, SIMD_WIDTH, VECTOR_BUILTINS
 from anylane.ir import Interface, Size, SystemValue, system_port
 
+_LINKED = ".MTL_VISIBLE_FN_REF"
+"""Ends the name by which a visible function is called directly."""
 _OF_THE_GRID = {"thread_position_in_grid", "threads_per_grid", "threads_per_simdgroup", "thread_execution_width"}
 _COOPERATION = EXCHANGES | {*matrices.TABLE, "simdgroup.barrier", "wg.barrier"}
 
@@ -30,12 +34,15 @@ _COOPERATION = EXCHANGES | {*matrices.TABLE, "simdgroup.barrier", "wg.barrier"}
 class Kernel:
     """A kernel, or a function of any other stage. The interface has all that function constants may switch on."""
 
-    def __init__(self, module: Module, entry: Entry) -> None:
+    def __init__(self, module: Module, entry: Entry, others: Iterable[Module] = ()) -> None:
+        """`others` are the modules of its library that it may be linked to. They are read only if it needs any."""
         self.module = module
         self.name = entry.name
         self.stage = entry.stage
         self.function = entry.function
-        self.stems = {parse_name(name).stem for name in module.functions}
+        links = any("visible_function" in name or name.endswith(_LINKED) for name in module.functions)
+        self.visible = visible_functions(module, others) if links else {}
+        self.stems = {parse_name(name).stem for each in (module, *self.visible.values()) for name in each.functions}
         """The library functions that its module calls."""
         self.parameters = entry.parameters()
         self.results = entry.results() if entry.stage in OUTPUTS else []
@@ -43,7 +50,7 @@ class Kernel:
         self.program_scope = read_program_scope(module, entry)
         typed = list(zip(self.parameters, entry.function.signature.parameters, strict=True))
         typed += [(parameter, variable.value_type) for variable, parameter in self.program_scope.items()]
-        self.bindings = Bindings(entry, typed, self.constants.values())
+        self.bindings = Bindings(entry, typed, self.constants.values(), tuple(each.name for each in self.visible))
         self.inputs = Ports(typed, INPUTS.get(entry.stage, {}))
         self.outputs = Ports(self.results, OUTPUTS.get(entry.stage, {}))
         counts_samples = entry.stage == "fragment" and not self.stems.isdisjoint(COUNTS_SAMPLES)
@@ -74,7 +81,13 @@ class Kernel:
 
     @cached_property
     def stand_ins(self) -> StandIns:
-        return StandIns([self.function, *static_initializers(self.module)])
+        named = {each.name + _LINKED: each for each in self.visible}
+        declared = [each for module in (self.module, *self.visible.values()) for each in module.functions.values()]
+        definitions = {each: named[each.name] for each in declared if each.name in named and not each.defined}
+        for declaration, definition in definitions.items():
+            if declaration.signature.result != definition.signature.result:
+                raise damaged(f"{definition.name!r} is declared with the wrong result type")
+        return StandIns([self.function, *static_initializers(self.module)], [*self.visible], definitions)
 
     @cached_property
     def _operands(self) -> set[llvm.Argument]:
@@ -91,7 +104,7 @@ class Kernel:
         places = {*VECTOR_BUILTINS, *SCALAR_BUILTINS} - _OF_THE_GRID
         if not self._roles.isdisjoint(places):
             return True
-        reached = () if self.stems.isdisjoint(_COOPERATION) else reached_from([self.function])
+        reached = () if self.stems.isdisjoint(_COOPERATION) else reached_from([self.function, *self.visible])
         return any(isinstance(each, llvm.Function) and parse_name(each.name).stem in _COOPERATION for each in reached)
 
     def _sees_simd_groups(self) -> bool:

@@ -27,7 +27,8 @@ _MOST_MEMBERS = (1 << 64 - TAG_SHIFT - ELEMENT_BITS) - 1
 
 OPAQUE = Kind.TEXTURE, Kind.TEXEL_BUFFER, Kind.SAMPLER
 
-_IN_ARGUMENT_BUFFERS = "buffer", "indirect_buffer", "texture", "sampler"
+_FUNCTION_TABLE = "visible_function_table"
+_IN_ARGUMENT_BUFFERS = "buffer", "indirect_buffer", "texture", "sampler", _FUNCTION_TABLE
 _WRITES = "write", "read_write"
 _TEXTURE_TYPE = re.compile(r"(?:texture|depth)(1d|2d|3d|cube|_buffer)(_ms)?(_array)?<(\w+)")
 
@@ -40,7 +41,8 @@ class AddressSpace(IntEnum):
 
 
 class Bindings:
-    def __init__(self, entry: Entry, typed: Typed, constants: Iterable[Constant]) -> None:
+    def __init__(self, entry: Entry, typed: Typed, constants: Iterable[Constant], visible: tuple[str, ...]) -> None:
+        self._visible = visible
         self.resources: dict[Parameter, Resource] = {}
         self.threadgroup_sizes: dict[Parameter, Constant] = {}
         self.members: list[Resource] = []
@@ -67,7 +69,9 @@ class Bindings:
 
     def _described(self, plain: Resource, parameter: Parameter, space: int, depth: int) -> Resource:
         resource = _RESOURCES[parameter.role][1](plain, parameter, space)
-        if resource.kind not in (Kind.BUFFER, Kind.CONSTANT_BUFFER):
+        if parameter.role == _FUNCTION_TABLE:
+            return replace(resource, functions=self._visible)
+        if _RESOURCES[parameter.role][1] is not _buffer:
             return resource
         properties, size = parameter.properties, resource.size
         element, whole = properties.integer("arg_type_size"), properties.integer("buffer_size")
@@ -172,6 +176,14 @@ def _members(parameter: Parameter, size: int, element: int, scope: Scope) -> lis
     return [member] if member.dtype else list(member.members)
 
 
+def _attribute(plain: Resource, parameter: Parameter, space: int) -> Resource:
+    """A member of a kernel's `stage_in` struct is an array with a row for each thread, without padding."""
+    member = numeric_member(plain.name, parameter.type_name)
+    if member is None:
+        raise damaged(f"{plain.name!r} has the unknown attribute type {parameter.type_name!r}")
+    return replace(plain, size=member.end, members=(member,))
+
+
 def _texture(plain: Resource, parameter: Parameter, space: int) -> Resource:
     match = _TEXTURE_TYPE.search(parameter.type_name)
     component = match and numeric_member("", match[4])
@@ -200,6 +212,8 @@ def _of_kind(kind: Kind) -> Callable[[Resource, Parameter, int], Resource]:
 _RESOURCES = {
     "buffer": ("buffer", _buffer),
     "indirect_buffer": ("buffer", _buffer),
+    _FUNCTION_TABLE: ("buffer", _of_kind(Kind.BUFFER)),
+    "stage_in": ("attribute", _attribute),
     "texture": ("texture", _texture),
     "sampler": ("sampler", _of_kind(Kind.SAMPLER)),
     "instance_acceleration_structure": ("buffer", _of_kind(Kind.ACCELERATION_STRUCTURE)),
