@@ -1,6 +1,7 @@
 """Scenes from NumPy, and rays through them in plain code, against every triangle tested in doubles."""
 
 import pickle
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from support.rays import RAY, natively
 import anylane as al
 from anylane.ir.rays import RayFlag
 from anylane.passes.rays.layout import MODEL_LEVELS
+from anylane.runtime.scenes import packing
 from anylane.runtime.scenes.tree import arrange
 
 NEAREST = load_fixture("rays/nearest")
@@ -126,13 +128,35 @@ def test_the_ends_of_a_ray_are_outside_it():
     assert cast(al.Scene(al.Triangles(WEDGE)), [(0, 0, 0)] * 4, (0, 0, 1), **ends)["status"].tolist() == [0, 0, 1, 0]
 
 
-def test_what_no_ray_hits():
+def check_what_no_ray_hits(device):
     gone, flat = WEDGE * [1, np.nan, 1], [(0, 0, 1), (1, 1, 1), (-1, -1, 1)]
     nothing = al.Triangles([]), al.Boxes(np.zeros((0, 2, 3))), al.Triangles([gone, flat, [(0, 0, 1)] * 3])
-    assert [along_z(each)["status"] for each in (None, al.Scene([]), al.Scene(nothing))] == [0, 0, 0]
-    scene = pickle.loads(pickle.dumps(al.Scene([*nothing, al.Triangles([gone, WEDGE])])))
-    assert along_z(scene)[["t", "instance", "primitive"]].tolist() == (2, 3, 1)
-    assert not cast(scene, (0, 0, 0), [(0, 0, 0), (np.nan, 0, 1), (0, 0, np.inf)])["status"].any()
+    behind = pickle.loads(pickle.dumps(al.Scene([*nothing, al.Triangles([gone, WEDGE])])))
+    *missed, hit = (
+        cast(each, (0, 0, 0), (0, 0, 1), device)[0] for each in (None, al.Scene([]), al.Scene(nothing), behind)
+    )
+    assert [each["status"] for each in missed] == [0, 0, 0]
+    assert hit[["t", "instance", "primitive"]].tolist() == (2, 3, 1)
+    box = np.float32([[-1, -1, 0.5], [1, 1, 3]])
+    masked = al.Scene([al.Instance(al.Triangles(WEDGE), mask=0), al.Boxes([box * np.nan, box])])
+    assert cast(masked, (0, 0, 0), (0, 0, 1), device).tolist() == [(1, 2, 1, 1, 1)]
+
+
+def test_what_no_ray_hits(tracer):
+    natively("rays.test_scenes:check_what_no_ray_hits") if tracer == "native" else check_what_no_ray_hits(tracer)
+
+
+def test_a_ray_that_is_none_misses():
+    directions = [(0, 0, 0), (np.nan, 0, 1), (0, 0, np.inf), (0, 0, 1)]
+    assert cast(al.Scene(al.Triangles(WEDGE)), (0, 0, 0), directions)["status"].tolist() == [0, 0, 0, 1]
+
+
+def test_a_tree_is_built_once(monkeypatch):
+    monkeypatch.setattr(packing, "arrange", counted := Mock(wraps=arrange))
+    scene = al.Scene(mesh := al.Triangles(WEDGE))
+    moved = al.Scene(al.Instance(mesh, np.diag([1, 1, 2, 1])))
+    assert [along_z(each)["t"] for each in (scene, scene, moved)] == [2, 2, 4]
+    assert counted.call_count == 3
 
 
 def test_geometry_is_copied():

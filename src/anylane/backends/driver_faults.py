@@ -54,6 +54,12 @@ OVERFLOWS_SAMPLES = Fault(
     "Reduce their ranges first",
     "passes.textures.ranges:reduce_ranges",
 )  # fmt: skip
+LOSES_ACTIVE_LEAVES = Fault(
+    LAVAPIPE, (26,), None,
+    "Lets rays miss what follows an inactive primitive, an empty instance or one with a mask of 0",
+    "Put a point in its place",
+    "runtime.vulkan.acceleration:_without_nans",
+)  # fmt: skip
 
 FAULTS = (
     CUTS_LOOPS_SHORT,
@@ -61,6 +67,7 @@ FAULTS = (
     LOSES_INFINITIES,
     BLURS_ANISOTROPY,
     OVERFLOWS_SAMPLES,
+    LOSES_ACTIVE_LEAVES,
     Fault(
         LAVAPIPE, (22, 26), None,
         "Samples the first layer in place of the last if the one asked for is 2^31 or more",

@@ -8,9 +8,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from anylane.backends.driver_faults import LOSES_ACTIVE_LEAVES
 from anylane.ir.sizes import round_up
-from anylane.runtime.scenes.geometry import Boxes, Geometry, Instance, Scene, built_for
+from anylane.runtime.scenes.geometry import Boxes, Geometry, Instance, Scene, Triangles, built_for
 from anylane.runtime.vulkan import vk
 from anylane.runtime.vulkan.buffers import Buffer
 from anylane.runtime.vulkan.commands import at_once
@@ -65,6 +67,9 @@ class _Built:
         return vk.DeviceOrHostAddressConstKHR(deviceAddress=address_of(self._gpu, self._owner, data, usage))
 
     def _instance(self, instance: Instance) -> tuple[object, ...]:
+        is_empty = instance.model not in self._models and not any(_active(each.points).any() for each in instance.model)
+        if is_empty or not instance.mask:
+            instance = _HIDDEN
         if (model := instance.model) not in self._models:
             parts = [self._geometry(geometry) for geometry in model]
             built = self._build(vk.ACCELERATION_STRUCTURE_TYPE_BOTTOM_LEVEL_KHR, parts)
@@ -74,7 +79,7 @@ class _Built:
         return instance.transform, *words, self._models[model]
 
     def _geometry(self, geometry: Geometry) -> _Part:
-        points = np.ascontiguousarray(geometry.points, "<f4")
+        points = _without_nans(geometry, LOSES_ACTIVE_LEAVES in self._gpu.offers.faults)
         count, corners, axes = points.shape
         address, stride = self._input(points.tobytes()), axes * points.itemsize
         # Otherwise what an any-hit shader does to a payload would depend on how the device splits primitives.
@@ -113,6 +118,22 @@ class _Built:
 
 
 _EMPTY = Scene(())
+_HIDDEN = Instance(Triangles(np.zeros((3, 3))))
+"""Stands for an instance that no ray can hit, and keeps its number."""
+_OUT_OF_THE_WAY = np.array([1.3e15, -0.7e15, 1.9e15], np.float32)
+
+
+def _active(points: NDArray[np.float32]) -> NDArray[np.bool_]:
+    return ~np.isnan(points[:, 0, 0])
+
+
+def _without_nans(geometry: Geometry, must: bool) -> NDArray[np.float32]:
+    """An inactive primitive becomes a point. No ray hits such a triangle, but such a box must be far from them all."""
+    points, active = geometry.points, _active(geometry.points)
+    if active.all() or not must:
+        return points
+    spare = _OUT_OF_THE_WAY if isinstance(geometry, Boxes) else np.nan_to_num(points[active.argmax(), 0])
+    return np.where(active[:, None, None], points, spare)
 
 
 def _part(type: int, flags: int, primitives: int, **data: Any) -> _Part:
