@@ -57,9 +57,10 @@ def test_tracing(tracer):
     natively("rays.test_kernels:check_tracing") if tracer == "native" else check_tracing(tracer)
 
 
-def test_closest_points(any_device):
+@pytest.mark.parametrize("name", ["check", "cpu"])
+def test_closest_points(name):
     out = np.zeros((100, 7), np.float32)
-    nearest.launch([SCENE, POINTS, np.inf, out], threads=100, device=any_device)
+    nearest.launch([SCENE, POINTS, np.inf, out], threads=100, device=name)
     np.testing.assert_allclose(weighted(*out[:, 1:4].T), out[:, 4:], atol=1e-5)
     np.testing.assert_allclose(np.linalg.norm(out[:, 4:] - POINTS, axis=1), out[:, 0], atol=1e-5)
     assert out[:, 2:4].min() >= 0 and out[:, 2:4].sum(1).max() <= 1 + 1e-6
@@ -96,6 +97,12 @@ def test_mistakes():
     def flat(scene):
         scene.trace((0, 0), (0, 0, 1))
 
+    @al.kernel
+    def from_a_global():
+        SCENE.trace((0, 0, 0), (0, 0, 1))
+
+    with pytest.raises(al.KernelError, match="pass it as an argument"):
+        from_a_global.launch([], threads=1)
     with pytest.raises(al.KernelError, match="3 numbers are needed here, not a tuple of 2"):
         flat.launch([SCENE], threads=1)
     with pytest.raises(al.LaunchError, match="it is a Scene, not a value of type Triangles"):

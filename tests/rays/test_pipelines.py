@@ -5,7 +5,7 @@ import runpy
 import numpy as np
 import pytest
 import validators
-from support import FIXTURES, assert_valid_wgsl, fixture_path
+from support import FIXTURES, assert_valid_wgsl, fixture_path, need_device
 from support.rays import natively
 
 import anylane as al
@@ -44,8 +44,9 @@ def check_recursion_in_a_graph(device):
     assert results.numpy().tolist() == [[branch(id, 1, 0), 99, number] for id, number in enumerate([3, 5, 8, 13, 21])]
 
 
-def test_recursion_in_a_graph(any_device):
-    check_recursion_in_a_graph(any_device)
+@pytest.mark.parametrize("name", ["check", "cpu", "webgpu"])
+def test_recursion_in_a_graph(name):
+    check_recursion_in_a_graph(need_device(name))
 
 
 def test_the_same_with_vulkans_own_rays():

@@ -22,12 +22,13 @@ from anylane.frontends.python import arrays
 from anylane.frontends.python.builder import KernelBuilder
 from anylane.frontends.python.conversions import as_python
 from anylane.frontends.python.kinds import FLOAT, INT
+from anylane.frontends.python.scenes import is_scene_type
 from anylane.frontends.python.source import Mistake, annotation_of, error_at, syntax_of
 from anylane.frontends.python.values import Scalar, fields_of
 from anylane.frontends.python.views import View
 from anylane.frontends.python.widths.floats import LOOSE
 from anylane.frontends.python.widths.whole import Span, from_bits
-from anylane.ir import F64, I32, Access, Builder, Const, Kind, Member, Root, Value
+from anylane.ir import F64, I32, Access, Builder, Const, Member, Root, Value
 from anylane.ir.sizes import round_up
 from anylane.language import types
 from anylane.language.functions import Definition
@@ -133,7 +134,7 @@ def _understood(given: object) -> Annotation:
         return given
     if given is int or given is float:
         return PythonNumber(given)
-    if getattr(given, "_kind", None) is Kind.ACCELERATION_STRUCTURE:
+    if is_scene_type(given):
         return SceneForm()
     if given is types.Const:
         return types.Const()

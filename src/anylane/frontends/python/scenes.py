@@ -7,7 +7,7 @@ from math import inf
 from typing import Any, NamedTuple
 
 from anylane.frontends.python.values import Scalar, Vector
-from anylane.ir import F32, I1, I32, Const, Root, Space, Value, rays
+from anylane.ir import F32, I1, I32, Const, Kind, Root, Space, Value, rays
 from anylane.ir.rays import RayFlag, RayValue
 from anylane.language.routines import Caller, in_kernels
 from anylane.language.types import ScalarType, bool_, f32, i32, u32
@@ -37,6 +37,10 @@ class ClosestPoint(NamedTuple):
     instance: Scalar
     geometry: Scalar
     primitive: Scalar
+
+
+def is_scene_type(given: object) -> bool:
+    return getattr(given, "_kind", None) is Kind.ACCELERATION_STRUCTURE
 
 
 def _number(caller: Caller, argument: Any, kind: ScalarType, default: float) -> Value:

@@ -17,7 +17,7 @@ from anylane import language
 from anylane.frontends.python import arrays
 from anylane.frontends.python.builder import KernelBuilder
 from anylane.frontends.python.fingerprints import fingerprint
-from anylane.frontends.python.scenes import SceneArgument
+from anylane.frontends.python.scenes import SceneArgument, is_scene_type
 from anylane.frontends.python.source import Mistake
 from anylane.frontends.python.values import Scalar, Struct, Vector, parts_of, with_parts
 from anylane.frontends.python.views import View
@@ -124,6 +124,8 @@ class Surroundings:
             return int(value) if isinstance(value, int) else float(value)
         if isinstance(value, tuple | list):
             return with_parts(value, [self.lift(item, name) for item in parts_of(value) or value])
+        if is_scene_type(type(value)):
+            raise Mistake("a kernel cannot take a scene from Python at compile time; pass it as an argument")
         if isinstance(value, TypeVar):
             return self.type_variables.get(value, value)
         if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
