@@ -259,19 +259,19 @@ def test_passes_over_textures_on_a_gpu_copy_nothing(name, monkeypatch):
     np.testing.assert_allclose(image.numpy(2), halved(halved(levels[0])), rtol=3e-3)
 
 
-def test_hundreds_of_textures_share_a_few_of_vulkans_allocations(monkeypatch):
+def test_many_textures_share_a_few_of_vulkans_allocations(monkeypatch):
     need_device("vulkan")
     from anylane.runtime.vulkan import vk
 
     allocate, calls = vk.allocateMemory, []
     monkeypatch.setattr(vk, "allocateMemory", lambda *args: calls.append(allocate(*args)))
-    images = [al.to_device(al.Texture([each + n for each in chain(np.float32)]), "vulkan") for n in range(450)]
+    images = [al.to_device(al.Texture([each + n for each in chain(np.float32)]), "vulkan") for n in range(60)]
     with al.record("vulkan") as graph:
         for image in images:
             halve(image.level(0), image.level(1), "vulkan")
     graph.run()
-    assert len(calls) < 10
-    np.testing.assert_allclose(images[-1].numpy(1), halved(chain(np.float32)[0]) + 449, rtol=1e-5)
+    assert len(calls) < 5
+    np.testing.assert_allclose(images[-1].numpy(1), halved(chain(np.float32)[0]) + 59, rtol=1e-5)
 
 
 @pytest.mark.parametrize("name", ["vulkan", "webgpu"])

@@ -155,7 +155,8 @@ def test_an_editor_completes_the_names():
     assert {"sum", "shuffle"} <= completions("al.subgroup.")
 
 
-def test_source_that_python_does_not_keep_is_refused():
+def test_source_that_python_does_not_keep_is_refused(monkeypatch):
+    monkeypatch.setattr("sys.argv", ["pytest"])  # Its workers are started with -c, whose text would be searched.
     scope = {}
     exec(SOURCE, scope)
     with pytest.raises(al.KernelError, match="cannot find the source of fill; define it"):

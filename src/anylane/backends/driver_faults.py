@@ -81,6 +81,12 @@ FAULTS = (
         "ir.folding:_compare_extension",
     ),
     Fault(
+        LAVAPIPE, (22,), 26,
+        "With AVX-512, may merge two words wrongly by a mask if a select follows",
+        "Copy a sign by flipping it",
+        "backends.wgsl.prelude:FUNCTIONS",
+    ),
+    Fault(
         LAVAPIPE, (22,), None,
         "Truncates and rounds doubles wrongly",
         "Build both from floor",

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from anylane.backends import Target
 from anylane.backends.bindings import place_resources
-from anylane.backends.launch import Launch
 from anylane.backends.layout import Output
+from anylane.backends.situation import Situation
 from anylane.backends.spirv.lowering import lower
 from anylane.backends.spirv.notes import notes_on
 from anylane.backends.spirv.requirements import check_target, describe_layout
@@ -26,10 +26,10 @@ from anylane.passes.threads.carried_results import carry_loop_results
 
 
 @OwnFaults()
-def emit(module: Module, target: Target, launch: Launch | None = None) -> Output:
+def emit(module: Module, target: Target, launch: Situation | None = None) -> Output:
     check_target(target)
     stage = stage_of(module)
-    launch = launch or Launch()
+    launch = launch or Situation()
     compiler = compiler_of(target)
     lowered = module if target.fast_math else round_correctly(module, except_for=compiler.cannot_hide)
     lowered, fields = lower(inline_collectives(lowered), target, launch, stage)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import reduce
 
 from anylane.backends import Target
-from anylane.backends.launch import Launch
+from anylane.backends.situation import Situation
 from anylane.backends.spirv.features import NULL_DESCRIPTORS, allows, descriptor_of, has
 from anylane.backends.spirv.grammar import Capability
 from anylane.ir import (
@@ -42,7 +42,7 @@ def indexing_capabilities(element: Inst) -> list[Capability]:
     return [] if isinstance(element.args[1], Const) else [descriptor.dynamic]
 
 
-def provide_resource_arrays(module: Module, target: Target, launch: Launch) -> Module:
+def provide_resource_arrays(module: Module, target: Target, launch: Situation) -> Module:
     if ops.ELEMENT not in module.ops:
         return module
     guarded = _Guards(module, target).run()
@@ -81,7 +81,7 @@ def _length(array: Resource, target: Target) -> int | None:
     return array.count or target.array_sizes.get(array.name)
 
 
-def _can_bind_whole(array: Resource, target: Target, launch: Launch) -> bool:
+def _can_bind_whole(array: Resource, target: Target, launch: Situation) -> bool:
     length = _length(array, target)
     if length is None:
         return allows(target, Capability.RuntimeDescriptorArray)

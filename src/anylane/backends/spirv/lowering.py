@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from anylane.backends import Target
-from anylane.backends.launch import Launch, choose_uniform_buffers
 from anylane.backends.samplers import compile_in_samplers
+from anylane.backends.situation import Situation, choose_uniform_buffers
 from anylane.backends.spirv import rules
 from anylane.backends.spirv.descriptor_arrays import measure_uniformly, provide_resource_arrays
 from anylane.backends.spirv.features import ROBUST_BUFFERS, UNIFORM_BUFFER, allows, has
@@ -30,7 +30,7 @@ _UNIFORM_BYTES = 65536
 _UNIFORM_BUFFERS = 12
 
 
-def lower(module: Module, target: Target, launch: Launch, stage: Stage) -> tuple[Module, list[Field]]:
+def lower(module: Module, target: Target, launch: Situation, stage: Stage) -> tuple[Module, list[Field]]:
     if F64 in module.types and not allows(target, Capability.Float64):
         raise UnsupportedError("the program uses doubles, and the target lacks shaderFloat64; use floats, or the cpu")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import inf
 
 from anylane.backends import Target
-from anylane.backends.launch import Launch
+from anylane.backends.situation import Situation
 from anylane.backends.spirv.features import RAY_PIPELINE, RAY_QUERY, has
 from anylane.errors import LaunchError, UnsupportedError
 from anylane.ir import (
@@ -33,7 +33,7 @@ _SCENE_AT = {rays.TRACE_RAY: 0, rays.QUERY_START: 2}
 _SCENE_TO_MASK = 2
 
 
-def fit_rays(module: Module, target: Target, launch: Launch) -> Module:
+def fit_rays(module: Module, target: Target, launch: Situation) -> Module:
     """Comes before resource arrays are guarded, which would drop a ray where it must miss."""
     needs = {RAY_PIPELINE: module.interface.stage in rays.STAGES, RAY_QUERY: not module.ops.isdisjoint(rays.QUERY_OPS)}
     for feature, needed in needs.items():
@@ -63,7 +63,7 @@ def _check_local_descriptors(module: Module, target: Target) -> None:
             )
 
 
-def _miss_outside_arrays(module: Module, target: Target, launch: Launch) -> Module:
+def _miss_outside_arrays(module: Module, target: Target, launch: Situation) -> Module:
     """Such a ray goes through a scene that exists, with a mask that no instance matches."""
 
     def rule(b: Builder, inst: Inst) -> Produced:

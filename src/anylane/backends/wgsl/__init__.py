@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from anylane.backends import Target
 from anylane.backends.bindings import place_resources
-from anylane.backends.launch import Launch
 from anylane.backends.layout import Output
+from anylane.backends.situation import Situation
 from anylane.backends.wgsl.capabilities import with_standard_names
 from anylane.backends.wgsl.lowering import lower
 from anylane.backends.wgsl.notes import notes_on
@@ -24,11 +24,11 @@ from anylane.passes.numbers.opaque_floats import Compiler, hide_floats
 
 
 @OwnFaults()
-def emit(module: Module, target: Target, launch: Launch | None = None) -> Output:
+def emit(module: Module, target: Target, launch: Situation | None = None) -> Output:
     target = with_standard_names(target)
     check_target(target)
     lowered = module if target.fast_math else round_correctly(module)
-    lowered, fields = lower(inline_collectives(lowered), target, launch or Launch())
+    lowered, fields = lower(inline_collectives(lowered), target, launch or Situation())
     lowered = hide_floats(lowered, Compiler(is_read_by_people=True))
     scope = Scope(lowered, target.formats)
     resources = lowered.resources

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from anylane.backends import Target
-from anylane.backends.launch import Launch, choose_uniform_buffers
 from anylane.backends.samplers import compile_in_samplers
+from anylane.backends.situation import Situation, choose_uniform_buffers
 from anylane.backends.wgsl.fences import fences_as_barriers
 from anylane.backends.wgsl.rules import SPELLABLE_RULES, is_built_in, use_native_subgroups
 from anylane.backends.wgsl.stage_rules import SUPPLIED, fit_stage
@@ -40,7 +40,7 @@ _UNIFORM_BUFFERS = 11
 """WebGPU's default limits, less one uniform buffer for the hidden parameters."""
 
 
-def lower(module: Module, target: Target, launch: Launch) -> tuple[Module, list[Field]]:
+def lower(module: Module, target: Target, launch: Situation) -> tuple[Module, list[Field]]:
     if F64 in module.types:
         raise UnsupportedError("the program uses doubles (64-bit floats), which WGSL lacks; use floats, or the cpu")
     source_roots = module.roots

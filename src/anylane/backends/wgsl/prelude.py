@@ -31,7 +31,7 @@ fn is_inf(x: f32) -> bool {
 }""",
     "copy_sign": """
 fn copy_sign(x: f32, y: f32) -> f32 {
-    return bitcast<f32>((bitcast<u32>(x) & 0x7fffffffu) | (bitcast<u32>(y) & 0x80000000u));
+    return select(x, bitcast<f32>(bitcast<u32>(x) ^ 0x80000000u), (bitcast<i32>(x) < 0) != (bitcast<i32>(y) < 0));
 }""",
     "min_number": """
 fn min_number(x: f32, y: f32) -> f32 {

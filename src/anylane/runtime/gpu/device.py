@@ -9,8 +9,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 from anylane.backends.driver_faults import Fault
-from anylane.backends.launch import Launch as Situation
 from anylane.backends.layout import Output
+from anylane.backends.situation import Situation
 from anylane.ir import Inst, Module, Resource, Size
 from anylane.runtime.code import Code, Summary
 from anylane.runtime.commands import Command

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from cachetools import LRUCache
 
-from anylane.backends.launch import Launch as Situation
+from anylane.backends.situation import Situation
 from anylane.errors import DeviceError
 from anylane.ir import Size
 from anylane.ir.sizes import WORD, round_up

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from cachetools import LRUCache
 
 from anylane.backends.driver_faults import CUTS_LOOPS_SHORT
-from anylane.backends.launch import Launch as Situation
 from anylane.backends.layout import Layout
+from anylane.backends.situation import Situation
 from anylane.errors import UnsupportedError
 from anylane.ir import Kind, Module, Resource
 from anylane.passes.threads.exact_threads import count_threads_by_groups

@@ -7,7 +7,7 @@ from dataclasses import replace
 from math import gcd
 from typing import TYPE_CHECKING, NamedTuple
 
-from anylane.backends.launch import Launch as Situation
+from anylane.backends.situation import Situation
 from anylane.errors import LaunchError
 from anylane.ir import Kind, Resource
 from anylane.ir.sizes import ROW, WORD, round_up

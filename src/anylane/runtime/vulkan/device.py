@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from anylane.backends import Target
 from anylane.backends.driver_faults import LOSES_LOOP_RESULTS
-from anylane.backends.launch import Launch as Situation
 from anylane.backends.layout import Output
+from anylane.backends.situation import Situation
 from anylane.ir import Inst, Module, Resource
 from anylane.runtime.cache import digest
 from anylane.runtime.code import Summary

@@ -7,7 +7,7 @@ from dataclasses import astuple
 from functools import cache, lru_cache, partial
 from math import ceil, prod
 
-from anylane.backends.launch import Launch as Situation
+from anylane.backends.situation import Situation
 from anylane.errors import UnsupportedError
 from anylane.ir import Module, Size, SystemValue
 from anylane.passes.graphics.link import without_routing

@@ -8,7 +8,7 @@ from functools import partial
 from math import prod
 from typing import Any
 
-from anylane.backends.launch import Launch as Situation
+from anylane.backends.situation import Situation
 from anylane.errors import UnsupportedError
 from anylane.ir import Builder, Interface, Module, Size
 from anylane.ir.sizes import round_up

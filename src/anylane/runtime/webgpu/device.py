@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from anylane.backends.launch import Launch as Situation
 from anylane.backends.layout import Output
+from anylane.backends.situation import Situation
 from anylane.ir import Inst, Module, Resource
 from anylane.ir.sizes import WORD
 from anylane.runtime.cache import digest

@@ -8,8 +8,8 @@ from typing import Any
 
 from cachetools import LRUCache
 
-from anylane.backends.launch import Launch as Situation
 from anylane.backends.layout import vertex_format
+from anylane.backends.situation import Situation
 from anylane.backends.wgsl.ports import BUILTINS, DEPTHS
 from anylane.errors import UnsupportedError
 from anylane.ir import Module, Shape, SystemValue

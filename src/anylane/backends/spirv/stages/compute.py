@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from anylane.backends import Target
-from anylane.backends.launch import Launch
+from anylane.backends.situation import Situation
 from anylane.backends.spirv.assembler import Id
 from anylane.backends.spirv.grammar import BuiltIn, Capability, Decoration, ExecutionMode, ExecutionModel, Opcode
 from anylane.backends.spirv.stages.stage import Stage
@@ -29,7 +29,7 @@ _OF_SUBGROUPS = {
 }
 
 
-def _lower(module: Module, target: Target, launch: Launch) -> Module:
+def _lower(module: Module, target: Target, launch: Situation) -> Module:
     # Vulkan does not say which threads form a subgroup, so only the group's barrier is sure to cover a wave.
     module = keep_waves_in_step(module, ops.BARRIER)
     # The next two add branches and barriers, and Vulkan wants the whole group at each barrier.

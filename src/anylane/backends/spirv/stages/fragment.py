@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from anylane.backends import Target
-from anylane.backends.launch import Launch
+from anylane.backends.situation import Situation
 from anylane.backends.spirv.assembler import Id
 from anylane.backends.spirv.features import DUAL_SOURCE, INTERPOLATION_FUNCTIONS, allows
 from anylane.backends.spirv.grammar import (
@@ -79,7 +79,7 @@ def _is_ordered(module: Module) -> bool:
 # Lowering
 
 
-def _lower(module: Module, target: Target, launch: Launch) -> Module:
+def _lower(module: Module, target: Target, launch: Situation) -> Module:
     module = move_position(_fit_outputs(split_rows(fix_port_places(module))), [Sampling.CENTROID])
     check_coverage(module, "Vulkan")
     # Lavapipe 22 leaves perspective out when it evaluates an input at an offset.

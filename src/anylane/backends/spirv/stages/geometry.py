@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from anylane.backends import Target
-from anylane.backends.launch import Launch
+from anylane.backends.situation import Situation
 from anylane.backends.spirv.assembler import Id
 from anylane.backends.spirv.grammar import Capability, ExecutionMode, ExecutionModel, Opcode
 from anylane.backends.spirv.ports import clear_outputs
@@ -32,7 +32,7 @@ _OPCODES = {
 }
 
 
-def _lower(module: Module, target: Target, launch: Launch) -> Module:
+def _lower(module: Module, target: Target, launch: Situation) -> Module:
     if module.primitives.takes not in _TAKES:
         raise UnsupportedError("a geometry shader cannot take a patch in Vulkan; launch its as_compute()")
     return graphics.lower(limit_emits(module), target, *graphics.notes_on_vertices(module))

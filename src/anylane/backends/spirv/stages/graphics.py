@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from anylane.backends import Target
-from anylane.backends.launch import Launch
+from anylane.backends.situation import Situation
 from anylane.backends.spirv import ports
 from anylane.backends.spirv.assembler import Id
 from anylane.backends.spirv.features import FRAGMENT_STORES, VERTEX_STORES
@@ -41,7 +41,7 @@ def lower(module: Module, target: Target, *notes: str) -> Module:
     return use_native_subgroups(module, target)
 
 
-def lower_before_rasteriser(module: Module, target: Target, launch: Launch) -> Module:
+def lower_before_rasteriser(module: Module, target: Target, launch: Situation) -> Module:
     return lower(module, target, *notes_on_vertices(module))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from anylane.backends import Target
-from anylane.backends.launch import Launch
+from anylane.backends.situation import Situation
 from anylane.backends.spirv import ports
 from anylane.backends.spirv.assembler import Id
 from anylane.backends.spirv.features import MESH_SHADER, TASK_SHADER
@@ -40,7 +40,7 @@ _TOPOLOGIES: dict[Primitive | None, tuple[ExecutionMode, BuiltIn, int]] = {
 _PAYLOAD = StorageClass.TaskPayloadWorkgroupEXT
 
 
-def _lower(module: Module, target: Target, launch: Launch) -> Module:
+def _lower(module: Module, target: Target, launch: Situation) -> Module:
     module = module.with_notes(*graphics.notes_on_vertices(module))
     return compute.STAGE.lower(_cull_by_branches(_guard_indices(split_rows(guard_ports(module)))), target, launch)
 

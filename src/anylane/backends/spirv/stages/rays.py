@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from anylane.backends import Target
-from anylane.backends.launch import Launch
+from anylane.backends.situation import Situation
 from anylane.backends.spirv.assembler import Id
 from anylane.backends.spirv.grammar import BuiltIn, Capability, Decoration, ExecutionModel, Opcode, StorageClass
 from anylane.backends.spirv.spellings.ray_queries import component, ray, ray_flags, scene, whole_type
@@ -52,7 +52,7 @@ _OF_SUBGROUPS = {Builtin.LANE: BuiltIn.SubgroupLocalInvocationId, Builtin.SUBGRO
 _REGROUPING = rays.TRACE_RAY, rays.CALL_SHADER, rays.REPORT_HIT
 
 
-def _lower(module: Module, target: Target, launch: Launch) -> Module:
+def _lower(module: Module, target: Target, launch: Situation) -> Module:
     module = use_native_subgroups(module, target)
     if ops.BUILTIN in module.ops and _keeps_lane_over_regrouping(module):
         raise UnsupportedError(

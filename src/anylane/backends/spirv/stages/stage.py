@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from anylane.backends import Target
-from anylane.backends.launch import Launch
+from anylane.backends.situation import Situation
 from anylane.backends.spirv.assembler import Id
 from anylane.backends.spirv.grammar import ExecutionModel
 from anylane.backends.spirv.writer import Spelling, Writer
@@ -15,7 +15,7 @@ from anylane.ir import Module, Op
 
 class Stage(NamedTuple):
     model: ExecutionModel
-    lower: Callable[[Module, Target, Launch], Module]
+    lower: Callable[[Module, Target, Situation], Module]
     """Settles how threads work together. It runs after resources are lowered, and before memory and types are."""
     spellings: Mapping[Op, Spelling]
     """For the ops that only this stage has, or that it spells in its own way."""

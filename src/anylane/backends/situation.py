@@ -12,7 +12,7 @@ from anylane.passes.memory.windows import Pane
 
 
 @dataclass(frozen=True)
-class Launch:
+class Situation:
     """What a device knows of one launch, beyond what any host of emitted code can be asked to keep to."""
 
     elements: Mapping[str, Sequence[int]] = field(default_factory=dict)
@@ -35,7 +35,7 @@ class Launch:
         return {**{name: range(size) for name, size in target.array_sizes.items()}, **self.elements}
 
 
-def choose_uniform_buffers(module: Module, launch: Launch, most: int, most_bytes: int) -> Module:
+def choose_uniform_buffers(module: Module, launch: Situation, most: int, most_bytes: int) -> Module:
     """A constant buffer that does not fit a uniform binding becomes a read-only storage buffer."""
     constant = {root: each for root in module.roots if (each := root.resource) and each.kind is Kind.CONSTANT_BUFFER}
     fitting = [root for root, each in constant.items() if 0 < each.size <= most_bytes]
