@@ -222,6 +222,23 @@ def test_another_grid_compiles_nothing(place, monkeypatch):
     assert x.numpy()[[0, 3, 1001, 1024]].tolist() == [256, 64, 16, 4]
 
 
+@al.kernel
+def reverse_groups(x: al.Array[al.i32]):
+    kept, own = al.shared(64, al.i32), al.local_id(0)
+    kept[own] = x[al.global_id(0)]
+    al.barrier()
+    x[al.global_id(0)] = kept[63 - own]
+
+
+@pytest.mark.parametrize("count", [2**14, 2**14 + 40])
+def test_a_large_grid_of_threads_that_meet_may_be_whole_or_not(count):
+    x = np.arange(2**14 + 64, dtype=np.int32)
+    expected = np.where(x < count, x, 0).reshape(-1, 64)[:, ::-1].ravel()
+    expected[count:] = x[count:]
+    reverse_groups.launch([x], threads=count)
+    assert x.tolist() == expected.tolist()
+
+
 def test_cuda_runs_a_graph_as_one(driver):
     y = al.full(1, 1.0, device="cuda")
     with al.record("cuda") as graph:

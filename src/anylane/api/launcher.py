@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from functools import lru_cache
+from functools import lru_cache, partial
+from math import prod
 from typing import Any, NamedTuple
 
 from anylane.api.binding.binder import Args, Binder, Bound, Forms, Signature
@@ -17,7 +18,10 @@ from anylane.ir import Size
 from anylane.runtime import Device
 from anylane.runtime.cache import MOST_KEPT
 from anylane.runtime.code import Code
-from anylane.runtime.commands import Executable, Grid, Launch
+from anylane.runtime.commands import Counts, Executable, Grid, Launch
+
+_WORTH_OWN_CODE = 1 << 14
+"""In threads. Code that lets a grid end within a group is much slower if the threads meet, at barriers or in waves."""
 
 
 class Options(NamedTuple):
@@ -62,8 +66,15 @@ class Compiled(NamedTuple):
 
 class Launcher:
     def __init__(
-        self, options: Options, signature: Signature, grids: Grids, compile: Callable[[Forms], Compiled]
+        self,
+        options: Options,
+        signature: Signature,
+        grids: Grids,
+        compile: Callable[[Forms], Compiled],
+        launcher_for: Callable[..., Launcher],
     ) -> None:
+        """`launcher_for` gives the same program's for other options."""
+        self._of_groups = partial(launcher_for, *options._replace(exact=False))
         self._device, self._bind, self._grids = options.device, Binder(signature).bind, grids
         self._compiled = lru_cache(MOST_KEPT)(compile)
         self._replays = Replays()
@@ -78,6 +89,9 @@ class Launcher:
             self._compiled.cache_clear()
             compiled = self._compiled(forms)
         executable, rules, whole_groups, new_messages, packs_scenes = compiled.choose(bound, numbers, longest)
+        if executable.exact and executable.code.summary.has_collectives and self._is_large_and_whole(grid):
+            self._of_groups().launch(args, None, grid.groups, ignore)
+            return
         if packs_scenes:
             scenes_to_buffers(bound, self._device)
         if whole_groups:
@@ -100,3 +114,6 @@ class Launcher:
                 submit(self._device, commands)
         else:
             submit(self._device, commands)
+
+    def _is_large_and_whole(self, grid: Grid | Counts) -> bool:
+        return isinstance(grid, Grid) and prod(grid.threads) >= _WORTH_OWN_CODE and grid == self._grids.rounded_up(grid)

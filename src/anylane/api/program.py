@@ -193,7 +193,8 @@ class Program:
         code = self._code(options)
         require_all(self.name, code.summary.interface, sizes=False)
         grids = Grids(options.group_size, device.name, _MOST_THREADS)
-        return Launcher(options, Resources(code.summary.interface), grids, partial(self._compile, code, options))
+        compile = partial(self._compile, code, options)
+        return Launcher(options, Resources(code.summary.interface), grids, compile, self._launcher)
 
     def _compile(self, code: Code, options: Options, forms: Forms) -> Compiled:
         """A shader's code depends on no argument but the sizes of threadgroup memory."""

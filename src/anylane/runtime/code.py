@@ -28,6 +28,7 @@ class Summary(NamedTuple):
     atomic_sizes: dict[str, int]
     """The bytes of the widest atomic on each resource that has any."""
     has_ray_queries: bool
+    has_collectives: bool
     """Whether it has any that a driver can take."""
 
     @property
@@ -97,4 +98,5 @@ def _summarise(module: Module) -> Summary:
         elif Role.SAMPLER in getattr(inst.attr, "roles", ()):
             sampled.add(inst.root.name)
     facts = module.resources, module.written, frozenset(indexed), frozenset(sampled), atomic_sizes
-    return Summary(module.entry.name, module.interface, *facts, rays.suits_a_driver(module.ops))
+    has_collectives = any(op.convergent for op in module.ops)
+    return Summary(module.entry.name, module.interface, *facts, rays.suits_a_driver(module.ops), has_collectives)

@@ -129,7 +129,7 @@ class Kernel(Program):
         source = replace(self._source, fast_math=True) if fast_math else self._source
         options = Options(device, source.choose_group_size(group_size), exact, source.fast_math)
         grids = Grids(options.group_size, device.name, _MOST_THREADS)
-        return Launcher(options, source.signature, grids, partial(_compile, source, options))
+        return Launcher(options, source.signature, grids, partial(_compile, source, options), self._launcher)
 
 
 def _compile(source: KernelSource, options: Options, forms: Any) -> Compiled:

@@ -133,21 +133,25 @@ class Predicator(Rewriter):
     def _predicate(self, insts: Sequence[Inst]) -> None:
         plan = self._plan
         ordinary: list[Inst] = []
+        guarded: set[Value] = set()
         for inst in insts:
             opened = inst in plan.holders or bool(plan.jumps.get(inst))
             uniform = bool(inst.results) and not inst.regions and not plan.of(inst.results[0])
-            if inst.op.pure and (uniform or not ordinary):
+            # An index that left a guard as its result would no longer be seen to be contiguous.
+            is_index = inst.op.evaluate and inst.result.type.is_integer and guarded.isdisjoint(inst.args)
+            if inst.op.pure and (uniform or is_index or not ordinary):
                 self.copy([inst])
             # Inactive threads share in uniform loads, to keep them uniform. A handle cannot be the result of a guard.
             elif opened or uniform or inst.op is ops.ELEMENT or not plan.control(inst):
                 self._guard(ordinary)
-                ordinary = []
+                ordinary, guarded = [], set()
                 if opened and inst.regions:
                     self._open(inst)
                 else:
                     self.copy([inst])
             else:
                 ordinary.append(inst)
+                guarded.update(inst.results)
         self._guard(ordinary)
 
     def _define(self, old: Sequence[Value], new: Values) -> None:
