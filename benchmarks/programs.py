@@ -11,13 +11,14 @@ import anylane as al
 
 _LAUNCHES, _ITEMS = 1000, 1024
 _QUARTER, _HALF = np.float32(0.25), np.float32(0.5)
+"""Numba would compute a literal's products in doubles."""
 
 
 @al.kernel
 def smooth(x: al.Array[al.f32], y: al.Array[al.f32]):
     i = al.global_id(0)
     if 0 < i < len(x) - 1:
-        y[i] = _QUARTER * x[i - 1] + _HALF * x[i] + _QUARTER * x[i + 1]
+        y[i] = 0.25 * x[i - 1] + 0.5 * x[i] + 0.25 * x[i + 1]
 
 
 def _smooth_in_numba():
