@@ -1,6 +1,6 @@
 """Views of arrays and textures on a device mean what NumPy's do, and bind as just their own elements."""
 
-import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -121,11 +121,8 @@ def test_threads_that_write_other_columns_of_a_numpy_array_lose_nothing(place):
         for _ in range(10):
             add_one.launch([picture[:, column]], threads=64, device=place)
 
-    workers = [threading.Thread(target=paint, args=(column,)) for column in range(2)]
-    for each in workers:
-        each.start()
-    for each in workers:
-        each.join()
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(paint, range(2)))
     assert (picture == 10).all()
 
 

@@ -1,8 +1,11 @@
 """The table of drivers' faults."""
 
 import pkgutil
+from itertools import product
 
+import numpy as np
 import pytest
+from support.ir import run
 
 from anylane.backends.driver_faults import CUTS_LOOPS_SHORT, FAULTS, faults_of
 
@@ -22,3 +25,14 @@ def test_so_are_those_of_the_devices(drawing_device):
 )
 def test_a_fault_is_assumed_until_the_version_that_is_known_to_lack_it(device, version, has_it):
     assert (CUTS_LOOPS_SHORT in faults_of(device, version)) == has_it
+
+
+def test_branches_that_depend_on_many_constant_buffers(device):
+    names = range(6)
+    lines = [f"constant_buffer @c{n} b{n} size=48" for n in names] + ["buffer @out u0 writable", "entry @main {"]
+    for n, k in product(names, range(8)):
+        lines += f"%v{n}{k}: i32 = load @c{n}[0 * 4 + 32]", f"%t{n}{k} = ult {k}, %v{n}{k}", f"if %t{n}{k} {{"
+        lines += f"%x{n}{k}: i32 = atomic add @out[{n} * 4], 1", "}"
+    out, constants = np.zeros(6, np.uint32), {f"c{n}": np.full(12, n + 1, np.uint32) for n in names}
+    run("\n".join([*lines, "}"]), {"out": out, **constants}, threads=1, device=device)
+    assert out.tolist() == [1, 2, 3, 4, 5, 6]

@@ -36,6 +36,12 @@ LOSES_LOOP_RESULTS = Fault(
     "Carry a loop's results in its parameters",
     "passes.threads.carried_results:carry_loop_results",
 )  # fmt: skip
+OVERRUNS_UNIFORMS = Fault(
+    LAVAPIPE, (22,), 26,
+    "May crash if a branch depends on a stage's fourth uniform buffer",
+    "Bind the later ones as storage",
+    "runtime.gpu.shaders:_SAFE_UNIFORM_BUFFERS",
+)  # fmt: skip
 LOSES_INFINITIES = Fault(
     LAVAPIPE, (22, 26), None,
     "Blends an infinite texel into a NaN",
@@ -64,6 +70,7 @@ LOSES_ACTIVE_LEAVES = Fault(
 FAULTS = (
     CUTS_LOOPS_SHORT,
     LOSES_LOOP_RESULTS,
+    OVERRUNS_UNIFORMS,
     LOSES_INFINITIES,
     BLURS_ANISOTROPY,
     OVERFLOWS_SAMPLES,

@@ -23,6 +23,8 @@ class Situation:
     """Sets of buffers that are reached through one wider binding."""
     measured: Sequence[str] = ()
     """Buffers that cannot be bound at their true size."""
+    uniform_buffers: int | None = None
+    """The most that the driver can be given, the hidden parameters aside, if that is fewer than it says."""
     partial_groups: bool = False
     split_grid: bool = False
     group: int | None = None
@@ -39,7 +41,7 @@ def choose_uniform_buffers(module: Module, launch: Situation, most: int, most_by
     """A constant buffer that does not fit a uniform binding becomes a read-only storage buffer."""
     constant = {root: each for root in module.roots if (each := root.resource) and each.kind is Kind.CONSTANT_BUFFER}
     fitting = [root for root, each in constant.items() if 0 < each.size <= most_bytes]
-    uniform = [root for root in fitting if root.name not in launch.measured][:most]
+    uniform = [root for root in fitting if root.name not in launch.measured][:most][: launch.uniform_buffers]
     demoted: dict[Root, Resource] = {
         root: replace(each, kind=Kind.BUFFER, size=0) for root, each in constant.items() if root not in uniform
     }

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from cachetools import LRUCache
 
-from anylane.backends.driver_faults import CUTS_LOOPS_SHORT
+from anylane.backends.driver_faults import CUTS_LOOPS_SHORT, OVERRUNS_UNIFORMS
 from anylane.backends.layout import Layout
 from anylane.backends.situation import Situation
 from anylane.errors import UnsupportedError
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
     from anylane.runtime.gpu.device import GpuDevice
 
 T = TypeVar("T")
+
+_SAFE_UNIFORM_BUFFERS = 2
 
 
 class Stage(NamedTuple):
@@ -84,6 +87,8 @@ class Shader(Executable):
     def _compiled(self, code: Code, arguments: Arguments, situation: Situation, formats: Mapping[str, str]) -> Stage:
         device, summary = self._device, code.summary
         situation, arguments, starts, written = frame(summary, arguments, situation, device.limits)
+        if OVERRUNS_UNIFORMS in device.faults:
+            situation = replace(situation, uniform_buffers=_SAFE_UNIFORM_BUFFERS)
         what = device.name, situation, formats, self.fast_math
         output = self._derived(code, what, lambda module: device.emit(module, situation, formats, self.fast_math))
         compiled = self._once((device.connection, id(output)), lambda: (output, device.compile(output, summary)))[1]
