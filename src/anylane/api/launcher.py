@@ -80,10 +80,10 @@ class Launcher:
         self._replays = Replays()
 
     def launch(self, args: Args, threads: Any, groups: Any, ignore: Collection[str]) -> None:
-        grid, longest = self._grids.make(threads, groups)
-        outline, addresses = outline_of(args, grid) if type(grid) is Grid and not recording() else (None, [])
-        if (replay := self._replays.get(outline)) and replay(addresses):
+        outline, addresses = outline_of(args, threads, groups)
+        if (replay := self._replays.get(outline)) and not recording() and replay(addresses):
             return
+        grid, longest = self._grids.make(threads, groups)
         forms, bound, numbers = self._bind(args)
         if (compiled := self._compiled(forms)).has_changed():
             self._compiled.cache_clear()

@@ -16,7 +16,7 @@ from numpy import ndarray, number
 from anylane.api.binding.binder import Args, Arguments
 from anylane.api.device_arrays import DeviceArray
 from anylane.runtime.arrays import Buffer, lease_of
-from anylane.runtime.commands import Grid, Launch
+from anylane.runtime.commands import Launch
 from anylane.runtime.memory import address_of
 
 Replay = Callable[[list[int]], bool]
@@ -28,9 +28,10 @@ _EXACTLY_COMPARED = frozenset((int, bool, str, type(None)))
 _bits_of = struct.Struct("d").pack
 
 
-def outline_of(args: Args, grid: Grid) -> tuple[Hashable, list[int]]:
+def outline_of(args: Args, threads: object, groups: object) -> tuple[Hashable, list[int]]:
     """With the address of each array. The outline is None if any argument is of a kind that has none."""
-    outline: list[object] = [grid]
+    size = threads if type(threads) is int and groups is None else _plain((threads, groups))
+    outline: list[object] = [size]
     addresses: list[int] = []
     values: Any = args
     if type(args) is not list and type(args) is not tuple:
@@ -52,7 +53,7 @@ def outline_of(args: Args, grid: Grid) -> tuple[Hashable, list[int]]:
             outline.append(plain)
         else:
             return None, addresses
-    return tuple(outline), addresses
+    return None if size is None else tuple(outline), addresses
 
 
 def _plain(value: Any) -> tuple[object, object] | None:
@@ -94,22 +95,22 @@ def _buffers(args: Any, launch: Launch) -> list[Buffer] | None:
     return [by_array[each] for each in arrays] if are_paired else None
 
 
-def _distances(launch: Launch, buffers: Sequence[Buffer]) -> list[tuple[int, int, range]]:
-    """For each two arrays of which one is written, the distances at which they would overlap."""
+def _distances(launch: Launch, buffers: Sequence[Buffer]) -> list[tuple[int, int, int, int]]:
+    """For each two arrays of which one is written, the distances between which they would overlap."""
     written: Iterable[object] = [launch.arguments[name][0] for name in launch.executable.code.summary.written]
     return [
-        (first, second, range(1 - other.size, one.size))
+        (first, second, -other.size, one.size)
         for (first, one), (second, other) in combinations(enumerate(buffers), 2)
         if one in written or other in written
     ]
 
 
 def _guarded(
-    run: Callable[[list[int]], None], distances: Sequence[tuple[int, int, range]], has_changed: Callable[[], bool]
+    run: Callable[[list[int]], None], distances: Sequence[tuple[int, ...]], has_changed: Callable[[], bool]
 ) -> Replay:
     def replay(addresses: list[int]) -> bool:
-        for first, second, overlapping in distances:
-            if addresses[second] - addresses[first] in overlapping:
+        for first, second, least, most in distances:
+            if least < addresses[second] - addresses[first] < most:
                 return False
         if has_changed():
             return False

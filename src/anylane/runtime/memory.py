@@ -21,8 +21,7 @@ _AFTER_HEADERS = cast(object.__basicsize__, POINTER(c_size_t))
 
 def address_of(array: NDArray[Any]) -> int:
     """`array.ctypes.data`, which takes longer than a small kernel. NumPy's ABI puts it after the object's header."""
-    address: int = _AFTER_HEADERS[id(array) // _WORD]
-    return address
+    return _AFTER_HEADERS[id(array) // _WORD]  # type: ignore[no-any-return]
 
 
 class Memory(ABC):

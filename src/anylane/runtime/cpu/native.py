@@ -121,7 +121,7 @@ class NativeKernel:
         """For a launch with no resource arrays. It keeps none of the buffers alive."""
         elements = [arguments[name][0] for name, _ in self._resources]
         total, header = self._header(grid.threads)
-        fields: list[object] = [header, *(word for each in elements for word in _pair(each))]
+        fields: list[Any] = [header, *(word for each in elements for word in _pair(each))]
         places = [*range(len(fields))]
         fields += [each for each in elements if isinstance(each, bytes)]  # The record points into these.
         for number, element in enumerate(elements):
@@ -129,7 +129,7 @@ class NativeKernel:
                 places[1 + 2 * number] = len(fields) + buffers.index(element)
         pick: Any = itemgetter(*places) if elements else itemgetter(slice(1))
         pack, run = self._pack, self.run
-        return lambda addresses: run(total, pack(*pick([*fields, *addresses])))
+        return lambda addresses: run(total, pack(*pick(fields + addresses)))
 
     def run(self, total: int, record: bytes) -> None:
         if total * self.seconds_per_group < WORTH_SHARING:
