@@ -112,8 +112,19 @@ def spin(flags, groups, when_running, inside):
 def test_ctrl_c_stops_an_endless_loop_on_any_thread(groups, stuck, inside):
     flags = np.ones(1 + 64 * groups, np.uint32)
     flags[0] = flags[1:][stuck] = 0
+    has_ended = threading.Event()
+
+    def interrupt():
+        """Python drops an interrupt that lands in a finaliser, so press again, and at last let the loop end."""
+        for _ in range(3):
+            _thread.interrupt_main()
+            if has_ended.wait(10):
+                return
+        flags[1:] = 1
+
     with pytest.raises(KeyboardInterrupt):
-        spin(flags, groups, _thread.interrupt_main, inside=inside)
+        spin(flags, groups, interrupt, inside=inside)
+    has_ended.set()
     assert count_visits() == {528}
 
 
